@@ -1,0 +1,21 @@
+"""Builds the C kernels. Everything else is in pyproject.toml."""
+
+from glob import glob
+
+from setuptools import Extension, setup
+
+setup(
+    ext_modules=[
+        Extension(
+            "whisper_ane.kernels._native",
+            sources=sorted(glob("whisper_ane/kernels/c/*.c")),
+            depends=sorted(glob("whisper_ane/kernels/c/*.h")),
+            # Contraction would let a token's result depend on the size of its batch.
+            extra_compile_args=["-O3", "-g0", "-std=gnu11", "-ffp-contract=off", "-pthread"],
+            libraries=["m"],
+            py_limited_api=True,
+            optional=True,  # without a compiler the NumPy kernels take over
+        )
+    ],
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

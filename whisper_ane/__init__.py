@@ -1,0 +1,63 @@
+"""Whisper speech-to-text for Apple Silicon: a Core ML encoder and a fast CPU decoder."""
+
+import importlib
+import logging
+from typing import TYPE_CHECKING, Any
+
+from whisper_ane.errors import (
+    AudioError,
+    Cancelled,
+    CoreMLError,
+    ModelError,
+    OptionError,
+    StorageError,
+    WhisperAneError,
+)
+
+if TYPE_CHECKING:
+    from whisper_ane.audio.source import load_audio
+    from whisper_ane.control import Progress, Timings
+    from whisper_ane.decoder.cache import EncodedWindow
+    from whisper_ane.decoder.options import DecodingResult
+    from whisper_ane.generator import export, generate
+    from whisper_ane.helper import freeze_support
+    from whisper_ane.model import Model, load_model
+    from whisper_ane.output import render
+    from whisper_ane.transcribe.live import LiveStream
+    from whisper_ane.transcribe.results import Result, Segment, Update, Word
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that helper processes and quick commands start quickly.
+_HOMES = {
+    "audio.source": ("load_audio",),
+    "control": ("Progress", "Timings"),
+    "decoder.cache": ("EncodedWindow",),
+    "decoder.options": ("DecodingResult",),
+    "generator": ("export", "generate"),
+    "helper": ("freeze_support",),
+    "model": ("Model", "load_model"),
+    "output": ("render",),
+    "transcribe.live": ("LiveStream",),
+    "transcribe.results": ("Result", "Segment", "Update", "Word"),
+}
+
+__all__ = [
+    "AudioError", "Cancelled", "CoreMLError", "DecodingResult", "EncodedWindow", "LiveStream",
+    "Model", "ModelError", "OptionError", "Progress", "Result", "Segment", "StorageError",
+    "Timings", "Update", "WhisperAneError", "Word", "export", "freeze_support", "generate",
+    "load_audio", "load_model", "render",
+]  # fmt: skip
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

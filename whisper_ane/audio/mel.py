@@ -1,0 +1,38 @@
+"""Whisper's log-mel spectrogram of one window."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from whisper_ane.audio import WINDOW_SAMPLES
+from whisper_ane.kernels import Kernels
+from whisper_ane.kernels.operands import Floats
+
+FFT_SIZE, HOP = 400, 160
+FRAMES = WINDOW_SAMPLES // HOP
+_PADDED_BINS = 208  # the kernels take widths that divide by 16
+
+
+class Mel:
+    def __init__(self, filters: Floats, kernels: Kernels) -> None:
+        self._kernels = kernels
+        self._bins = filters.shape[1]
+        self._filters = kernels.layer(np.pad(filters, [(0, 0), (0, _PADDED_BINS - self._bins)]))
+        self._hann = np.hanning(FFT_SIZE + 1)[:-1].astype(np.float32)
+
+    def __call__(self, samples: Floats, pad_with_zeros: bool = False) -> Floats:
+        """[3000, mels]. Short audio is followed by silence, as in training.
+
+        openai-whisper's `transcribe` instead fills the remaining frames with zeros.
+        """
+        edge = FFT_SIZE // 2
+        audio = np.zeros(min(len(samples) + 2 * FFT_SIZE, WINDOW_SAMPLES), np.float32)
+        audio[: len(samples)] = samples
+        frames = sliding_window_view(np.pad(audio, edge, mode="reflect"), FFT_SIZE)[::HOP][:FRAMES]
+        spectrum = np.fft.rfft(frames * self._hann)
+        power = np.zeros((FRAMES, _PADDED_BINS), np.float32)
+        power[: len(frames), : self._bins] = spectrum.real**2 + spectrum.imag**2
+        mel = np.log10(np.maximum(self._kernels.project(power, self._filters), 1e-10))
+        mel = (np.maximum(mel, mel.max() - 8) + 4) / 4
+        if pad_with_zeros:
+            mel[len(samples) // HOP :] = 0
+        return mel

@@ -1,0 +1,37 @@
+"""The folder that holds generated bundles and compiled models."""
+
+import os
+import re
+from pathlib import Path
+
+from whisper_ane.bundle.stock import stock_name
+from whisper_ane.errors import OptionError
+
+_NAME = re.compile(r"\w[\w .+@-]{0,120}")
+
+
+def home() -> Path:
+    if chosen := os.environ.get("WHISPER_ANE_HOME"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_data_path("whisper-ane")  # macOS purges Caches, but not this
+
+
+def models_folder() -> Path:
+    return home() / "models"
+
+
+def cache_folder(package_digest: str) -> Path:
+    """Fixed, because macOS remembers its Neural Engine work by a model's full path."""
+    return home() / "compiled" / package_digest[:32]
+
+
+def is_model_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
+def bundle_folder(name: str) -> Path:
+    if not is_model_name(name):
+        raise OptionError(f"{name!r} cannot name a model. Use letters, digits, dots and dashes.")
+    return models_folder() / (stock_name(name) or name)

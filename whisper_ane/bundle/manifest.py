@@ -1,0 +1,97 @@
+"""manifest.json: what a bundle holds and how it was made."""
+
+import hashlib
+import json
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from whisper_ane.bundle.description import Description, Dimensions, SpecialTokens
+from whisper_ane.errors import Flaw, ModelError
+from whisper_ane.files import digest_of, files_under
+
+FORMAT_VERSION = 1
+GRAPH_VERSION = 1  # raise it with any change to the traced graph: `generate` then rebuilds
+MANIFEST, DECODER_FILE, ENCODER_FILE = "manifest.json", "decoder.ggml", "encoder.ggml"
+
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+_RELATIVE_PATH = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    size: int
+    sha256: str
+
+
+def record_files(folder: Path, item: str) -> dict[str, FileRecord]:
+    """For a file of a bundle, or for every file of a package."""
+    return {
+        path.relative_to(folder).as_posix(): FileRecord(path.stat().st_size, digest_of(path))
+        for path in files_under(folder / item)
+    }
+
+
+def joint_digest(files: dict[str, FileRecord]) -> str:
+    return hashlib.sha256(
+        " ".join(files[name].sha256 for name in sorted(files)).encode()
+    ).hexdigest()
+
+
+@dataclass(frozen=True)
+class Manifest:
+    description: Description
+    fingerprint: str  # of the source's weights and vocabulary
+    source: dict[str, Any]  # location, revision, and for local files a stamp
+    options: dict[str, Any]
+    packages: list[str]  # in the order in which they run
+    files: dict[str, FileRecord]
+    graph_version: int = GRAPH_VERSION
+
+    def to_json(self) -> str:
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1) + "\n"
+
+    def files_of(self, package: str) -> dict[str, FileRecord]:
+        return {name: file for name, file in self.files.items() if name.startswith(f"{package}/")}
+
+
+def parse_manifest(text: bytes) -> Manifest:
+    try:
+        fields = json.loads(text)
+        version = fields.pop("format_version")
+        if version > FORMAT_VERSION:
+            raise ModelError(
+                f"This bundle has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade whisper-ane, or generate the bundle again."
+            )
+        described = fields["description"]
+        described["dimensions"] = Dimensions(**described["dimensions"])
+        described["special_tokens"] = SpecialTokens(**described["special_tokens"])
+        fields["description"] = Description(**described)
+        fields["files"] = {name: FileRecord(**file) for name, file in fields["files"].items()}
+        manifest = Manifest(**fields)
+        sound = version == FORMAT_VERSION and _is_sound(manifest)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        sound = False
+    if not sound:
+        raise Flaw(f"its {MANIFEST} is damaged")
+    return manifest
+
+
+def _is_sound(manifest: Manifest) -> bool:
+    return bool(
+        _DIGEST.fullmatch(manifest.fingerprint)
+        and isinstance(manifest.source["location"], str)
+        and isinstance(manifest.options, dict)
+        and isinstance(manifest.graph_version, int)
+        and isinstance(manifest.packages, list)
+        and manifest.packages
+        and all(name.endswith(".mlpackage") and "/" not in name for name in manifest.packages)
+        and all(map(manifest.files_of, manifest.packages))
+        and DECODER_FILE in manifest.files
+        and all(
+            _RELATIVE_PATH.fullmatch(name) and _DIGEST.fullmatch(file.sha256) and file.size >= 0
+            for name, file in manifest.files.items()
+        )
+    )

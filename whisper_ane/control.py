@@ -1,0 +1,78 @@
+"""Progress reports, cancellation and timing, shared by every long operation."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Protocol
+
+from whisper_ane.errors import Cancelled
+
+POLL_SECONDS = 0.05  # how often a wait looks at `cancel`
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`stage` is download (bytes), generate (steps), load (packages) or transcribe (seconds)."""
+
+    stage: str
+    done: float
+    total: float | None
+    detail: str = ""
+
+
+OnProgress = Callable[[Progress], object]
+
+
+class CancelEvent(Protocol):
+    """A `threading.Event`, or anything else with `is_set`."""
+
+    def is_set(self) -> bool: ...
+
+
+@dataclass
+class Timings:
+    """Seconds spent in each stage. Core ML's `encode` and `pack` overlap the other stages."""
+
+    audio: float = 0.0
+    speech_detection: float = 0.0
+    mel: float = 0.0
+    encode: float = 0.0
+    pack: float = 0.0
+    prompt: float = 0.0
+    decode: float = 0.0
+    words: float = 0.0
+    total: float = 0.0
+    windows: int = 0
+    tokens: int = 0
+
+    @contextmanager
+    def measure(self, stage: str) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            setattr(self, stage, getattr(self, stage) + time.perf_counter() - began)
+
+    def __getitem__(self, stage: str) -> float:
+        return self.to_dict()[stage]
+
+    def to_dict(self) -> dict[str, float]:
+        return asdict(self)
+
+
+@dataclass
+class Control:
+    """One call's link to its caller."""
+
+    on_progress: OnProgress | None = None
+    cancel: CancelEvent | None = None
+    timings: Timings = field(default_factory=Timings)
+
+    def check(self) -> None:
+        if self.cancel is not None and self.cancel.is_set():
+            raise Cancelled("The work was cancelled.")
+
+    def report(self, stage: str, done: float, total: float | None, detail: str = "") -> None:
+        if self.on_progress is not None:
+            self.on_progress(Progress(stage, done, total, detail))

@@ -1,0 +1,1 @@
+"""The half of Whisper that runs on the CPU, a token at a time."""

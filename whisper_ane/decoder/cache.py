@@ -1,0 +1,84 @@
+"""The decoder's memory of the text so far."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+
+from whisper_ane.bundle.description import Dimensions
+from whisper_ane.kernels.operands import Array, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedWindow:
+    """Up to 30 s of audio as the decoder reads it: each layer's cross-attention keys and values."""
+
+    layers: tuple[Array, ...] = field(repr=False)
+    kernels: str  # whose layout they are in
+    duration: float = 30.0
+    compute_units: str | None = None
+
+
+class Scratch:
+    """The intermediate arrays of a pass over `tokens` tokens."""
+
+    def __init__(self, tokens: int, width: int) -> None:
+        def columns(multiple: int) -> Floats:
+            return np.empty((tokens, multiple * width), np.float32)
+
+        self.tokens = tokens
+        self.x, self.query, self.attended = columns(1), columns(1), columns(1)
+        self.qkv, self.hidden = columns(3), columns(4)
+
+
+class Cache:
+    """Rows of text, each over a window. It belongs to one call, so callers can be concurrent.
+
+    Keys and values sit in slots that are never moved, and a row is a list of slots. Rows can so
+    share a past, and reordering or truncating them copies only those lists.
+    """
+
+    def __init__(
+        self, dims: Dimensions, dtype: type, windows: Sequence[EncodedWindow], slots: int
+    ) -> None:
+        heads, size = dims.text_heads
+        self.layers: list[Array] = [
+            np.empty((heads, slots, 2, size), dtype) for _ in range(dims.n_text_layer)
+        ]
+        self.windows = list(windows)
+        self.rows = [array("i") for _ in windows]
+        self._used = 0
+        self._width = dims.n_text_state
+        self._scratch = Scratch(0, self._width)
+
+    def extend(self, counts: Sequence[int]) -> "array[int]":
+        """Gives each row slots for more tokens, and returns those tokens' positions."""
+        positions = array("i")
+        for row, count in zip(self.rows, counts, strict=True):
+            positions.extend(range(len(row), len(row) + count))
+            row.extend(range(self._used, self._used + count))
+            self._used += count
+        return positions
+
+    def reorder(self, sources: Sequence[int]) -> None:
+        """Row i becomes a copy of row sources[i]. Rows that are not named end."""
+        self.rows = [self.rows[source][:] for source in sources]
+        self.windows = [self.windows[source] for source in sources]
+
+    def truncate(self, row: int, length: int) -> None:
+        del self.rows[row][length:]
+
+    def audio_runs(self, counts: Sequence[int]) -> tuple[list[tuple[Array, ...]], "array[int]"]:
+        """For each layer the windows, and their tokens: neighbouring rows share one read."""
+        windows, totals = [], array("i")
+        for window, rows in groupby(zip(self.windows, counts, strict=True), lambda row: row[0]):
+            windows.append(window.layers)
+            totals.append(sum(count for _, count in rows))
+        return list(zip(*windows, strict=True)), totals
+
+    def scratch(self, tokens: int) -> Scratch:
+        if self._scratch.tokens != tokens:
+            self._scratch = Scratch(tokens, self._width)
+        return self._scratch

@@ -1,0 +1,243 @@
+"""Decodes a batch of windows: one pass over the prompts, then a step per token."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+from whisper_ane.bundle.description import Description
+from whisper_ane.bundle.weights import Weights
+from whisper_ane.control import Control
+from whisper_ane.decoder.cache import Cache, EncodedWindow
+from whisper_ane.decoder.loops import loop_length
+from whisper_ane.decoder.network import Network
+from whisper_ane.decoder.options import DecodingResult, SearchOptions
+from whisper_ane.decoder.rules import Rules
+from whisper_ane.decoder.search import Search, new_search
+from whisper_ane.decoder.tokenizer import Tokenizer
+from whisper_ane.errors import OptionError
+from whisper_ane.kernels.numpy_form import softmax
+from whisper_ane.kernels.operands import Floats
+
+_LOOP_CHECK_STEPS = 4
+_TIMESTAMP_SKILL = 1e-3  # probability of beginning with one
+
+log = logging.getLogger(__name__)
+
+
+class Decoder:
+    """The parts that every call shares. It holds no state of its own."""
+
+    def __init__(self, weights: Weights, description: Description) -> None:
+        self.description = description
+        self.network = Network(weights)
+        self.tokenizer = Tokenizer(weights.file.vocabulary, description.special_tokens)
+
+    def language_probabilities(
+        self, window: EncodedWindow, among: Sequence[str] = ()
+    ) -> dict[str, float]:
+        special = self.tokenizer.special
+        if not special.languages:
+            return {"en": 1.0}
+        codes = list(among or special.languages)
+        tokens = [self.tokenizer.language_token(code) for code in codes]
+        state = self.network.forward([[special.start]], self.network.new_cache([window], 1))
+        return dict(
+            zip(codes, softmax(self.network.logits(state)[0, tokens]).tolist(), strict=True)
+        )
+
+
+@dataclass(frozen=True)
+class Request:
+    window: EncodedWindow
+    language: str
+    prompt: Sequence[int] = ()
+    prefix: Sequence[int] = ()
+    start: int = 0  # in samples; it seeds sampling
+    draft: Sequence[int] = ()  # a guess at the answer, checked in the prompt's pass
+
+
+class Decoding:
+    """A decoder with one call's options."""
+
+    def __init__(self, decoder: Decoder, options: SearchOptions, control: Control) -> None:
+        self.decoder, self.options, self.control = decoder, options, control
+        self.tokenizer, self._network = decoder.tokenizer, decoder.network
+        description = decoder.description
+        self.task = options.task or description.task
+        self.languages = self._candidate_languages()
+        self._rules = Rules(description, self.tokenizer, options)
+        self._context = description.dimensions.n_text_ctx
+        self.prompt_room = self._context // 2 - 1
+        self._hotwords = self.tokenizer.encode_phrase(", ".join(options.phrases()))
+        self.prefix = self.tokens_of("prefix", options.prefix)[-(self.prompt_room - 5) :]
+
+    def _candidate_languages(self) -> list[str]:
+        """Empty when it may be any language."""
+        asked = self.options.languages()
+        if not self.tokenizer.special.languages:
+            if (asked and "en" not in asked) or self.task == "translate":
+                raise OptionError("This model knows only English. Use a model without `.en`.")
+            return ["en"]
+        for language in asked:
+            self.tokenizer.language_token(language)
+        own = self.decoder.description.language
+        return asked or ([own] if own and self.options.language is None else [])
+
+    def detect_language(self, window: EncodedWindow) -> str:
+        if len(self.languages) == 1:
+            return self.languages[0]
+        with self.control.timings.measure("prompt"):
+            probabilities = self.decoder.language_probabilities(window, self.languages)
+        return max(probabilities, key=probabilities.__getitem__)
+
+    def tokens_of(self, option: str, phrase: str | Sequence[int] | None) -> list[int]:
+        try:
+            tokens = self.tokenizer.encode_phrase(phrase)
+        except (TypeError, ValueError):
+            tokens = [-1]
+        if not all(0 <= token < self._network.dims.n_vocab for token in tokens):
+            raise OptionError(f"{option} must be text, or tokens of this model's vocabulary.")
+        return tokens
+
+    def read_prompt(self, option: str, prompt: str | Sequence[int] | None) -> list[int]:
+        tokens = self.tokens_of(option, prompt)
+        if len(tokens) + len(self._hotwords) > self.prompt_room:
+            log.warning(
+                "The prompt (%d tokens) and the hotwords (%d) share room for %d, so the prompt's "
+                "end and the first hotwords are shown to the model. Every hotword is still raised.",
+                len(tokens), len(self._hotwords), self.prompt_room,
+            )  # fmt: skip
+        return tokens
+
+    def room_beside_hotwords(self) -> int:
+        return self.prompt_room - min(len(self._hotwords), self.prompt_room // 2)
+
+    def knows_timestamps(self, window: EncodedWindow) -> bool:
+        """False for a fine-tune that was trained without them: forced on it, they lose text."""
+        language = self.detect_language(window)
+        start, times = self.tokenizer.start_tokens(language, self.task), self.tokenizer.special
+        with self.control.timings.measure("prompt"):
+            states = self._network.forward([start], self._network.new_cache([window], len(start)))
+            first = softmax(self._network.logits(states[-1:]))[0]
+        return first[times.timestamps.start : times.timestamps.stop].sum() > _TIMESTAMP_SKILL
+
+    def without_timestamps(self) -> "Decoding":
+        return Decoding(self.decoder, replace(self.options, without_timestamps=True), self.control)
+
+    def run(
+        self, requests: Sequence[Request], temperature: float = 0.0, stop_loops: bool = False
+    ) -> list[DecodingResult]:
+        special, timings = self.tokenizer.special, self.control.timings
+        searches = [new_search(self.options, special.end, temperature, r.start) for r in requests]
+        openings = [self._opening(request) for request in requests]
+        wanted = self.options.sample_len or self._context // 2
+        limits = [min(wanted, self._context + 1 - len(opening)) for opening in openings]
+        greedy = temperature == 0 and searches[0].width == 1
+        drafts = [
+            list(request.draft[: limit - 1]) if greedy else []
+            for request, limit in zip(requests, limits, strict=True)
+        ]
+        rows = [opening + draft for opening, draft in zip(openings, drafts, strict=True)]
+
+        self.control.check()
+        with timings.measure("prompt"):
+            slots = sum(map(len, rows)) + sum(limits) * searches[0].width
+            cache = self._network.new_cache([request.window for request in requests], slots)
+            states = self._network.forward(rows, cache)
+            firsts = accumulate(map(len, rows), initial=0)
+            starts, lasts, sources = [], [], []
+            for index, (search, first) in enumerate(zip(searches, firsts, strict=False)):
+                opening, last = openings[index], first + len(openings[index]) - 1
+                starts.append(last - opening[::-1].index(special.start))
+                kept = self._accept(search, drafts[index], states[last:])
+                cache.truncate(index, len(opening) + kept)
+                lasts += [last + kept] * len(search.live)
+                sources += [index] * len(search.live)
+            cache.reorder(sources)
+            silences = softmax(self._network.logits(states[starts]))[:, special.no_speech].tolist()
+        with timings.measure("decode"):
+            self._search(searches, limits, cache, states[lasts], temperature, stop_loops)
+
+        results = []
+        for request, search, no_speech in zip(requests, searches, silences, strict=True):
+            tokens, logprob, ending = search.best()
+            timings.tokens += len(tokens) + 1
+            text = self.tokenizer.decode(tokens).strip()
+            mean = logprob / (len(tokens) + 1)
+            results.append(
+                DecodingResult(
+                    list(tokens), text, request.language, mean, no_speech, temperature, ending
+                )
+            )
+        return results
+
+    def _opening(self, request: Request) -> list[int]:
+        special = self.tokenizer.special
+        prompt = list(request.prompt[-self.room_beside_hotwords() :])
+        prompt = self._hotwords[: self.prompt_room - len(prompt)] + prompt
+        start = self.tokenizer.start_tokens(request.language, self.task)
+        start += [special.no_timestamps] * self.options.without_timestamps
+        return [*([special.previous] if prompt else []), *prompt, *start, *request.prefix]
+
+    def _accept(self, search: Search, draft: list[int], states: Floats) -> int:
+        """Takes over as much of the draft as a greedy search would have chosen."""
+        if not draft:
+            return 0
+        masks = self._rules.masks([draft[:length] for length in range(len(draft))])
+        kernels, vocabulary = self._network.kernels, self._network.vocabulary
+        tokens, logprobs = kernels.choose(states[: len(draft)], vocabulary, masks)
+        for index, guess in enumerate(draft):
+            if tokens[index] != [guess]:
+                return index
+            search.advance([tokens[index]], [logprobs[index]])
+        return len(draft)
+
+    def _search(
+        self,
+        searches: list[Search],
+        limits: list[int],
+        cache: Cache,
+        states: Floats,
+        temperature: float,
+        stop_loops: bool,
+    ) -> None:
+        network, active = self._network, list(zip(searches, limits, strict=True))
+        rows = [row.tokens for search in searches for row in search.live]
+        while True:
+            draws = [draw for search, _ in active for draw in search.draws()]
+            masks, choices = self._rules.masks(rows), searches[0].choices
+            tokens, logprobs = network.kernels.choose(
+                states, network.vocabulary, masks, choices, temperature, draws
+            )
+            if not all(math.isfinite(row[0]) for row in logprobs):
+                raise OptionError(
+                    "No token can come next. Suppress fewer tokens, or check the model with "
+                    "`whisper-ane models verify`."
+                )
+            first, sources = 0, []
+            for search, limit in active:
+                own = slice(first, first + len(search.live))
+                parents = search.advance(tokens[own], logprobs[own])
+                if parents and len(search.live[0].tokens) >= limit:
+                    search.stop("length")
+                elif parents and stop_loops and self._is_looping(search):
+                    search.stop("loop")
+                elif parents:
+                    sources += [first + parent for parent in parents]
+                first = own.stop
+            if not sources:
+                return
+            self.control.check()
+            if sources != list(range(len(rows))):
+                cache.reorder(sources)
+                active = [(search, limit) for search, limit in active if search.live]
+            rows = [row.tokens for search, _ in active for row in search.live]
+            states = network.forward([row[-1:] for row in rows], cache)
+
+    def _is_looping(self, search: Search) -> bool:
+        if len(search.live[0].tokens) % _LOOP_CHECK_STEPS:
+            return False
+        times = self.tokenizer.special.timestamps
+        return all(loop_length([t for t in row.tokens if t not in times]) for row in search.live)

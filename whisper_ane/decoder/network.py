@@ -1,0 +1,88 @@
+"""Whisper's text decoder."""
+
+from array import array
+from collections.abc import Callable, Sequence
+from itertools import chain
+
+import numpy as np
+
+from whisper_ane.bundle.description import OUTPUT_PROJECTION, TOKEN_EMBEDDING
+from whisper_ane.bundle.weights import Weights
+from whisper_ane.decoder.cache import Cache, EncodedWindow
+from whisper_ane.kernels.operands import Activation, Floats
+
+
+class Block:
+    """The layers that an encoder's block and a decoder's block have in common."""
+
+    def __init__(self, weights: Weights, name: str) -> None:
+        self.attn_ln = weights.norm(f"{name}.attn_ln")
+        self.qkv = weights.linear(*(f"{name}.attn.{part}" for part in ("query", "key", "value")))
+        self.attn_out = weights.linear(f"{name}.attn.out")
+        self.mlp_ln = weights.norm(f"{name}.mlp_ln")
+        self.mlp_in = weights.linear(f"{name}.mlp.0", activation=Activation.GELU)
+        self.mlp_out = weights.linear(f"{name}.mlp.2")
+
+
+class DecoderBlock(Block):
+    def __init__(self, weights: Weights, name: str) -> None:
+        super().__init__(weights, name)
+        self.cross_ln = weights.norm(f"{name}.cross_attn_ln")
+        self.cross_query = weights.linear(f"{name}.cross_attn.query")
+        self.cross_out = weights.linear(f"{name}.cross_attn.out")
+
+
+class Network:
+    def __init__(self, weights: Weights) -> None:
+        self.kernels, self.dims = weights.kernels, weights.file.dimensions
+        self.embedding = weights.matrix(TOKEN_EMBEDDING)
+        self.places = weights.floats("decoder.positional_embedding")
+        layers = range(self.dims.n_text_layer)
+        self.blocks = [DecoderBlock(weights, f"decoder.blocks.{layer}") for layer in layers]
+        self.ln = weights.norm("decoder.ln")
+        tied = OUTPUT_PROJECTION not in weights.file.tensors
+        projection = self.embedding if tied else weights.matrix(OUTPUT_PROJECTION)
+        self.vocabulary = self.kernels.vocabulary(projection)
+
+    def new_cache(self, windows: Sequence[EncodedWindow], slots: int) -> Cache:
+        """An empty row per window, with room for `slots` tokens over all rows."""
+        return Cache(self.dims, self.kernels.cache_type, windows, slots)
+
+    def forward(
+        self,
+        tokens: Sequence[Sequence[int]],
+        cache: Cache,
+        on_attention: Callable[[int, Floats], None] | None = None,
+    ) -> Floats:
+        """Appends any number of tokens to each row, in one pass.
+
+        Returns their final states, row after row, valid until the cache's next pass.
+        `on_attention` sees each layer's cross-attention scores, as [token, head, position].
+        """
+        k, heads, frames = self.kernels, self.dims.text_heads, self.dims.n_audio_ctx
+        counts = array("i", map(len, tokens))
+        positions = cache.extend(counts)
+        rows = tuple(cache.rows)
+        audio, runs = cache.audio_runs(counts)
+        s = cache.scratch(len(positions))
+        scores = np.empty((s.tokens, heads.number, frames), np.float32) if on_attention else None
+
+        x = k.embed(self.embedding, array("i", chain(*tokens)), self.places, positions, s.x)
+        for layer, block in enumerate(self.blocks):
+            k.linear(x, block.qkv, s.qkv, block.attn_ln)
+            k.attend_text(s.qkv, cache.layers[layer], rows, counts, heads, s.attended)
+            k.linear(s.attended, block.attn_out, x, add=True)
+
+            k.linear(x, block.cross_query, s.query, block.cross_ln)
+            k.attend_audio(s.query, audio[layer], runs, heads, frames, s.attended, scores)
+            k.linear(s.attended, block.cross_out, x, add=True)
+            if on_attention and scores is not None:
+                on_attention(layer, scores)
+
+            k.linear(x, block.mlp_in, s.hidden, block.mlp_ln)
+            k.linear(s.hidden, block.mlp_out, x, add=True)
+        return k.layer_norm(x, self.ln, x)
+
+    def logits(self, states: Floats) -> Floats:
+        """Every token's exact score. A search uses `kernels.choose`, which reads far less."""
+        return self.kernels.project(states, self.vocabulary.exact)

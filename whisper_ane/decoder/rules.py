@@ -1,0 +1,98 @@
+"""Which tokens may come next. Each rule gives the kernels a mask, and touches no logits."""
+
+from array import array
+from collections.abc import Sequence
+
+from whisper_ane.bundle.description import Description
+from whisper_ane.decoder.options import SearchOptions
+from whisper_ane.decoder.tokenizer import SECONDS_PER_TIMESTAMP, Tokenizer
+from whisper_ane.errors import OptionError
+from whisper_ane.kernels.operands import BANNED_RANGES, Masks
+
+# Added to a logit. Beginning a phrase gets little, or it would be heard everywhere.
+HOTWORD_START, HOTWORD_CONTINUATION = 1.0, 3.0
+
+
+class TimestampRule:
+    """Text lies between an opening and a closing timestamp, and time moves forward."""
+
+    def __init__(self, description: Description, max_initial: float | None) -> None:
+        special = description.special_tokens
+        self._times, self._end = special.timestamps, special.end
+        self._size = description.dimensions.n_vocab
+        allowed = round(max_initial / SECONDS_PER_TIMESTAMP) + 1 if max_initial else None
+        self._first_times = self._times[:allowed]
+
+    def banned(self, tokens: Sequence[int]) -> list[int]:
+        times = self._times
+        if not tokens:
+            return [0, times.start, self._first_times.stop, self._size]
+        if tokens[-1] in times:
+            if len(tokens) == 1 or tokens[-2] in times:  # just opened: text is next
+                return [times.start, times.stop]
+            return [0, self._end, times.start, tokens[-1], times.stop, self._size]
+        opened = next((token for token in reversed(tokens) if token in times), times.start)
+        return [times.start, opened + 1]
+
+
+class HotwordRule:
+    """Raises the tokens that begin a listed phrase, and more so those that go on with one."""
+
+    def __init__(self, phrases: Sequence[str], tokenizer: Tokenizer) -> None:
+        self._next: dict[tuple[int, ...], set[int]] = {}
+        for phrase in phrases:
+            # Languages without spaces go straight on from the word before.
+            for spelling in {f" {phrase}", f" {phrase}" if phrase[0] < "\u0e00" else phrase}:
+                tokens = tokenizer.encode(spelling)
+                for length, token in enumerate(tokens):
+                    self._next.setdefault(tuple(tokens[:length]), set()).add(token)
+        self._longest = max(map(len, self._next), default=0)
+
+    def boosts(self, tokens: Sequence[int]) -> dict[int, float]:
+        found = dict.fromkeys(self._next.get((), ()), HOTWORD_START)
+        for length in range(1, min(self._longest, len(tokens)) + 1):
+            following = self._next.get(tuple(tokens[-length:]), ())
+            found.update(dict.fromkeys(following, HOTWORD_CONTINUATION))
+        return found
+
+
+class Rules:
+    def __init__(
+        self, description: Description, tokenizer: Tokenizer, options: SearchOptions
+    ) -> None:
+        special = tokenizer.special
+        suppressed = set(options.suppressed())
+        if not all(-1 <= token < description.dimensions.n_vocab for token in suppressed):
+            size = description.dimensions.n_vocab
+            raise OptionError(f"suppress_tokens has a token outside 0 to {size - 1}. Remove it.")
+        if -1 in suppressed:
+            suppressed.remove(-1)
+            own = description.suppress_tokens
+            suppressed.update(tokenizer.caption_tokens if own is None else own)
+        suppressed |= {special.transcribe, special.translate, special.start, special.previous}
+        suppressed |= {special.start_of_lm, special.no_speech, special.no_timestamps}
+        self._suppressed = array("i", sorted(suppressed))
+        self._blank = [tokenizer.blank, tokenizer.blank + 1, special.end, special.end + 1]
+        self._blank *= bool(options.suppress_blank)
+        self._times = special.timestamps
+        self._timestamps = None
+        if not options.without_timestamps:
+            self._timestamps = TimestampRule(description, options.max_initial_timestamp)
+        phrases = options.phrases()
+        self._hotwords = HotwordRule(phrases, tokenizer) if phrases else None
+
+    def masks(self, rows: Sequence[Sequence[int]]) -> Masks:
+        """For rows of the tokens chosen so far."""
+        banned, boosts = array("i"), array("f")
+        for index, tokens in enumerate(rows):
+            if self._timestamps:
+                ranges = self._timestamps.banned(tokens)
+            else:
+                ranges = [self._times.start, self._times.stop]
+            if not tokens:
+                ranges += self._blank
+            banned.extend(ranges + [0] * (2 * BANNED_RANGES - len(ranges)))
+            if self._hotwords:
+                for token, amount in self._hotwords.boosts(tokens).items():
+                    boosts.extend((index, token, amount))
+        return Masks(self._suppressed, banned, boosts, self._times)

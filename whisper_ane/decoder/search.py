@@ -1,0 +1,107 @@
+"""Ways to choose among the next tokens of one window's rows."""
+
+import math
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from whisper_ane.decoder.options import SearchOptions
+
+
+class Hypothesis(NamedTuple):
+    tokens: tuple[int, ...] = ()
+    logprob: float = 0.0
+    ending: str = "length"
+
+
+class Search(ABC):
+    width: int  # the most rows that it keeps
+    choices: int  # tokens that it wants to see per row
+
+    def __init__(self, options: SearchOptions, end: int) -> None:
+        self._end, self._length_penalty = end, options.length_penalty
+        self.live = [Hypothesis()]
+        self.finished: list[Hypothesis] = []
+
+    @abstractmethod
+    def advance(self, tokens: Sequence[list[int]], logprobs: Sequence[list[float]]) -> list[int]:
+        """Extends the live rows, and returns the row that each new one came from."""
+
+    def draws(self) -> list[float]:
+        return []
+
+    def stop(self, ending: str) -> None:
+        missing = max(0, self.width - len(self.finished))
+        self.finished += [row._replace(ending=ending) for row in self.live[:missing]]
+        self.live = []
+
+    def best(self) -> Hypothesis:
+        def score(row: Hypothesis) -> float:
+            if self._length_penalty is None:
+                return row.logprob / max(1, len(row.tokens))
+            return row.logprob / ((5 + len(row.tokens)) / 6) ** self._length_penalty
+
+        return max(self.finished, key=score)
+
+
+class Sampling(Search):
+    """Independent rows. Without a temperature that is one row, and greedy."""
+
+    choices = 1
+
+    def __init__(self, options: SearchOptions, end: int, seed: str | None) -> None:
+        super().__init__(options, end)
+        self.width = (options.best_of or 1) if seed else 1
+        self.live *= self.width
+        self._random = random.Random(seed) if seed else None
+
+    def draws(self) -> list[float]:
+        return [self._random.random() for _ in self.live] if self._random else []
+
+    def advance(self, tokens: Sequence[list[int]], logprobs: Sequence[list[float]]) -> list[int]:
+        rows, self.live, sources = self.live, [], []
+        for source, row in enumerate(rows):
+            token, logprob = tokens[source][0], row.logprob + logprobs[source][0]
+            if token == self._end:
+                self.finished.append(Hypothesis(row.tokens, logprob, "end"))
+            else:
+                self.live.append(Hypothesis((*row.tokens, token), logprob))
+                sources.append(source)
+        return sources
+
+
+class BeamSearch(Search):
+    def __init__(self, options: SearchOptions, end: int, width: int) -> None:
+        super().__init__(options, end)
+        self.width, self.choices = width, width + 1  # one of them may be the end
+        self._wanted = max(1, round(width * (options.patience or 1)))
+
+    def advance(self, tokens: Sequence[list[int]], logprobs: Sequence[list[float]]) -> list[int]:
+        rows, self.live, sources = self.live, [], []
+        candidates = sorted(
+            (-row.logprob - logprob, source, token)
+            for source, row in enumerate(rows)
+            for token, logprob in zip(tokens[source], logprobs[source], strict=True)
+            if logprob > -math.inf
+        )
+        for cost, source, token in candidates:
+            if token != self._end:
+                self.live.append(Hypothesis((*rows[source].tokens, token), -cost))
+                sources.append(source)
+            elif len(self.finished) < self._wanted:
+                self.finished.append(Hypothesis(rows[source].tokens, -cost, "end"))
+            if len(sources) == self.width:
+                break
+        if len(self.finished) < self._wanted:
+            return sources
+        self.stop("length")
+        return []
+
+
+def new_search(options: SearchOptions, end: int, temperature: float, window_start: int) -> Search:
+    if temperature > 0:
+        return Sampling(options, end, f"{options.seed} {window_start} {temperature}")
+    if options.beam_size and options.beam_size > 1:
+        return BeamSearch(options, end, options.beam_size)
+    return Sampling(options, end, None)

@@ -1,0 +1,82 @@
+"""A saved ML Program as plain operations, for the simulator and the lint."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from whisper_ane.kernels.operands import Array
+
+_TYPES = {"FLOAT16": "<f2", "FLOAT32": "<f4", "INT8": "i1", "UINT8": "u1"}
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    dtype: str
+    shape: tuple[int | None, ...]  # None for a size that is not fixed
+
+
+@dataclass(frozen=True)
+class Operation:
+    kind: str
+    inputs: dict[str, list[str]]
+    outputs: list[Variable]
+    attributes: Any
+
+    @property
+    def is_constant(self) -> bool:
+        return self.kind.startswith("const")
+
+
+class Program:
+    def __init__(self, package: Path) -> None:
+        from coremltools.proto import MIL_pb2, Model_pb2
+
+        self._type_name = MIL_pb2.DataType.Name
+        self._file = next(package.rglob("*.mlmodel"))
+        self._readers: dict[str, Any] = {}
+        main = Model_pb2.Model.FromString(self._file.read_bytes()).mlProgram.functions["main"]
+        block = main.block_specializations[main.opset]
+        self.inputs = [self._variable(item.name, item.type) for item in main.inputs]
+        self.outputs = list(block.outputs)
+        self.operations = [
+            Operation(
+                op.type,
+                {
+                    key: [bound.name for bound in value.arguments]
+                    for key, value in op.inputs.items()
+                },
+                [self._variable(item.name, item.type) for item in op.outputs],
+                op.attributes,
+            )
+            for op in block.operations
+        ]
+
+    def _variable(self, name: str, kind: Any) -> Variable:
+        sizes = kind.tensorType.dimensions
+        shape = tuple(size.constant.size if size.HasField("constant") else None for size in sizes)
+        return Variable(name, self._type_name(kind.tensorType.dataType), shape)
+
+    def value(self, stored: Any) -> Array:
+        """One of a constant's attributes."""
+        variable = self._variable("", stored.type)
+        if stored.HasField("blobFileValue"):
+            flat = self._read_blob(stored.blobFileValue, variable.dtype)
+        else:
+            tensor = stored.immediateValue.tensor
+            items = getattr(tensor, tensor.WhichOneof("value")).values
+            is_raw = isinstance(items, bytes)
+            flat = np.frombuffer(items, _TYPES[variable.dtype]) if is_raw else np.array(list(items))
+        return flat.reshape([size or 0 for size in variable.shape])
+
+    def _read_blob(self, blob: Any, dtype: str) -> Array:
+        from coremltools.libmilstoragepython import _BlobStorageReader
+
+        if blob.fileName not in self._readers:
+            path = blob.fileName.replace("@model_path", str(self._file.parent))
+            self._readers[blob.fileName] = _BlobStorageReader(path)
+        kind = {"FLOAT16": "fp16", "FLOAT32": "float"}.get(dtype, dtype.lower())
+        data = getattr(self._readers[blob.fileName], f"read_{kind}_data")(blob.offset)
+        return np.asarray(data).view(_TYPES[dtype])

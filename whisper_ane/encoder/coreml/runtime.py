@@ -1,0 +1,53 @@
+"""Getting hold of coremltools, real or simulated."""
+
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+from whisper_ane import machine
+from whisper_ane.errors import CoreMLError
+
+# coremltools imports these when it finds them, which costs seconds and hundreds of megabytes.
+_UNNEEDED = ("torch", "torchvision", "torchaudio", "transformers", "tensorflow", "sklearn", "scipy")
+
+
+def coremltools_problem(native_module: str) -> str | None:
+    """Looks without importing, so that it is quick and can come before any download."""
+    spec = importlib.util.find_spec("coremltools")
+    if spec is None or spec.origin is None:
+        return "coremltools is not installed. Run `pip install coremltools`."
+    if not any(Path(spec.origin).parent.glob(f"{native_module}*")):
+        return (
+            "coremltools is installed without its native modules, which exist for Python 3.11 to "
+            "3.13 on macOS and x86-64 Linux. Install whisper-ane under one of those versions."
+        )
+    return None
+
+
+def runtime_problem(simulated: bool) -> str | None:
+    if simulated:
+        return coremltools_problem("libmilstoragepython")
+    if not machine.is_mac():
+        return "Core ML exists only on macOS. Use the cpu encoder, or the simulator."
+    if machine.macos_version() < (14,):
+        return "The Core ML encoder needs macOS 14 or later. Update macOS, or use the cpu encoder."
+    return coremltools_problem("libcoremlpython")
+
+
+def require_runtime(simulated: bool) -> None:
+    if problem := runtime_problem(simulated):
+        raise CoreMLError(problem)
+
+
+def import_coremltools(simulated: bool) -> Any:
+    """For helper processes only: it changes what the process can import."""
+    for name in _UNNEEDED:
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    if simulated:
+        from whisper_ane.encoder.coreml import simulator
+
+        return simulator.install()
+    import coremltools
+
+    return coremltools

@@ -1,0 +1,125 @@
+"""Writing so that a crash or a full disk never leaves half a file."""
+
+import errno
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from whisper_ane.control import POLL_SECONDS, Control
+from whisper_ane.errors import StorageError
+
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def writing(target: StrPath) -> Iterator[None]:
+    """Turns the system's refusals into errors that name the cure."""
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        cure = "Free some disk space" if full else "Choose a place that you can write to"
+        reason = error.strerror or error
+        raise StorageError(f"Cannot write {target}: {reason}. {cure} and try again.") from error
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.unlink()
+
+
+def _set_aside(target: Path) -> Path:
+    return target.with_name(f".{target.name}.previous")
+
+
+def restore_interrupted(target: Path) -> None:
+    """Puts back a folder whose replacement was killed between its two renames."""
+    if not target.exists():
+        with suppress(OSError):
+            _set_aside(target).rename(target)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yields a free name beside `target`; the file or folder made there then becomes `target`."""
+    draft = target.with_name(f".{os.urandom(6).hex()}.partial{target.suffix[:12]}")
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            publish(draft, target)
+        finally:
+            remove(draft)
+
+
+def publish(draft: Path, target: Path) -> None:
+    for path in files_under(draft):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+    if not (draft.is_dir() and target.is_dir()):
+        draft.replace(target)
+        return
+    previous = _set_aside(target)
+    remove(previous)
+    try:
+        target.rename(previous)
+        draft.rename(target)
+    finally:
+        restore_interrupted(target)
+    remove(previous)
+
+
+@contextmanager
+def locked(path: Path, control: Control | None = None) -> Iterator[None]:
+    """Holds a lock between processes. The system releases it when its holder dies."""
+    import filelock
+
+    lock = filelock.FileLock(path)
+    with writing(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        while not lock.is_locked:
+            if control:
+                control.check()
+            with suppress(filelock.Timeout):
+                lock.acquire(timeout=POLL_SECONDS)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_locked(path: Path) -> bool:
+    import filelock
+
+    if not path.exists():
+        return False
+    try:
+        with filelock.FileLock(path, timeout=0):
+            return False
+    except filelock.Timeout:
+        return True
+
+
+def files_under(path: Path) -> list[Path]:
+    return sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]
+
+
+def size_of(path: Path) -> int:
+    return sum(file.stat().st_size for file in files_under(path))
+
+
+def stamp_of(path: Path) -> list[list[str | int]]:
+    """Names, sizes and times: enough to notice a change without reading the contents."""
+    found = [(str(file.relative_to(path)), file.stat()) for file in files_under(path)]
+    return [[name, status.st_size, status.st_mtime_ns] for name, status in found]
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,86 @@
+"""Transformer layers as the Neural Engine likes them.
+
+Every tensor is (1, channels, 1, positions): the last axis is the one that the hardware pads and
+streams along. Sizes are Python ints, as the converter cannot follow a traced shape.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from whisper_ane.generator.checkpoint import Checkpoint
+from whisper_ane.kernels.operands import Heads
+
+QUERY_CHUNK = 375
+_SMALLEST_FP16 = 2.0**-24
+
+
+class Conv(nn.Module):
+    """A linear layer or a 1-D convolution, as the 2-D convolution that the ANE is built for."""
+
+    def __init__(self, weights: Checkpoint, name: str, stride: int = 1, scale: float = 1) -> None:
+        super().__init__()
+        weight = torch.tensor(weights[f"{name}.weight"]) * scale
+        has_bias = f"{name}.bias" in weights.tensors
+        self.register_buffer("weight", weight.reshape(*weight.shape[:2], 1, -1))
+        self.register_buffer(
+            "bias", torch.tensor(weights[f"{name}.bias"]) * scale if has_bias else None
+        )
+        self.stride, self.padding = (1, stride), (0, self.weight.shape[3] // 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.conv2d(x, self.weight, self.bias, self.stride, self.padding)
+
+
+class LayerNorm(nn.Module):
+    """Over the channels. `shrink` scales the input down where its squares would overflow fp16."""
+
+    def __init__(self, weights: Checkpoint, name: str, shrink: float = 1) -> None:
+        super().__init__()
+        for part in ("weight", "bias"):
+            self.register_buffer(part, torch.tensor(weights[f"{name}.{part}"]).reshape(1, -1, 1, 1))
+        self.shrink, self.eps = shrink, max(1e-5 * shrink**2, _SMALLEST_FP16)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.shrink != 1:
+            x = x * self.shrink
+        z = x - x.mean(1, keepdim=True)
+        z = z * ((z * z).mean(1, keepdim=True) + self.eps).rsqrt()  # this form fuses into one op
+        return z * self.weight + self.bias  # scale first: real gains are too small to divide by
+
+
+class Attention(nn.Module):
+    """Head by head and in chunks of queries, so that each product fits the ANE's cache."""
+
+    def __init__(self, weights: Checkpoint, name: str, heads: Heads) -> None:
+        super().__init__()
+        self.size = heads.size
+        self.query = Conv(weights, f"{name}.query", scale=heads.size**-0.5)
+        self.key, self.value = Conv(weights, f"{name}.key"), Conv(weights, f"{name}.value")
+        self.out = Conv(weights, f"{name}.out")
+
+    def forward(self, x: Tensor) -> Tensor:
+        keys = self.key(x).transpose(1, 3).split(self.size, 3)  # the only transpose: each is a copy
+        values = self.value(x).split(self.size, 1)
+        chunks = []
+        for chunk in self.query(x).split(QUERY_CHUNK, 3):
+            heads = []
+            for q, k, v in zip(chunk.split(self.size, 1), keys, values, strict=True):
+                weights = torch.einsum("bchq,bkhc->bkhq", q, k).softmax(1)
+                heads.append(torch.einsum("bkhq,bchk->bchq", weights, v))
+            chunks.append(torch.cat(heads, 1))
+        return self.out(torch.cat(chunks, 3))
+
+
+class Block(nn.Module):
+    def __init__(self, weights: Checkpoint, name: str, shrinks: dict[str, float]) -> None:
+        super().__init__()
+        self.attn_ln, self.mlp_ln = (
+            LayerNorm(weights, norm, shrinks[norm])
+            for norm in (f"{name}.attn_ln", f"{name}.mlp_ln")
+        )
+        self.attn = Attention(weights, f"{name}.attn", weights.description.dimensions.audio_heads)
+        self.mlp_in, self.mlp_out = Conv(weights, f"{name}.mlp.0"), Conv(weights, f"{name}.mlp.2")
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + self.attn(self.attn_ln(x))
+        return x + self.mlp_out(nn.functional.gelu(self.mlp_in(self.mlp_ln(x))))

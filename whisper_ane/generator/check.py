@@ -1,0 +1,133 @@
+"""The self-check: what was saved must behave as the reference model does."""
+
+from pathlib import Path
+
+import numpy as np
+
+from whisper_ane import machine
+from whisper_ane.bundle.bundle import Package
+from whisper_ane.decoder.cache import EncodedWindow
+from whisper_ane.decoder.network import Network
+from whisper_ane.decoder.tokenizer import Tokenizer
+from whisper_ane.encoder.coreml.cache import Stage
+from whisper_ane.encoder.coreml.runtime import runtime_problem
+from whisper_ane.encoder.coreml.worker import INPUT
+from whisper_ane.errors import ModelError
+from whisper_ane.files import remove
+from whisper_ane.generator.checkpoint import Checkpoint
+from whisper_ane.generator.lint import lint
+from whisper_ane.generator.reference import SILENCE, SPEECH, Reference
+from whisper_ane.helper import Helper
+from whisper_ane.kernels.numpy_form import log_sum_exp
+from whisper_ane.kernels.operands import Floats
+from whisper_ane.sample import SAMPLE_TEXT
+
+# An overflowing norm ruins a few frames, which the overall figure hides.
+MIN_COSINE, MIN_FRAME_COSINE = 0.995, 0.9
+MIN_SPEECH_ADVANTAGE = 1.0  # nats per token
+MAX_DIVERGENCE, MAX_COMPRESSED_DIVERGENCE = 0.1, 0.3  # mean KL, in nats per token
+_REPORT = "Please report this, with the checkpoint's name."
+
+
+def failure(what: str, cure: str = _REPORT) -> ModelError:
+    return ModelError(f"The self-check failed, so nothing was saved: {what}. {cure}")
+
+
+class Prober:
+    """Lints and runs saved packages: through Core ML on a Mac, else through the simulator."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.simulated = not machine.is_apple_silicon() or bool(runtime_problem(simulated=False))
+        self._helper = Helper(
+            "whisper_ane.encoder.coreml.worker:probe", {"simulated": self.simulated}
+        )
+
+    def stage(self, package: Package) -> Stage:
+        """On a Mac the cache's own entry, so that checking also compiles and warms it."""
+        if self.simulated:
+            return Stage(package.path, self._folder / "compiled", simulated=True)
+        return Stage.of(package, simulated=False)
+
+    def run(self, stage: Stage, x: Floats, input_name: str = INPUT) -> dict[str, Floats]:
+        if problems := lint(stage.package):
+            raise failure(f"{stage.package.name} does not suit the Neural Engine, as {problems[0]}")
+        source, target = self._folder / "probe.npy", self._folder / "probe.npz"
+        np.save(source, x)
+        self._helper.send(
+            stage=stage.to_message(), input_name=input_name, source=str(source), target=str(target)
+        )
+        self._helper.receive()
+        if self.simulated:
+            remove(stage.folder)
+        with np.load(target) as outputs:
+            return dict(outputs)
+
+    def __enter__(self) -> "Prober":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._helper.stop()
+
+
+def cosines(found: Floats, expected: Floats) -> tuple[float, float]:
+    """Overall and for the worst frame, of (1, channels, 1, frames)."""
+    a, b = (x[0, :, 0].astype(np.float64) for x in (found, expected))
+    ab, aa, bb = (a * b).sum(0), (a * a).sum(0), (b * b).sum(0)
+    tiny = 1e-12  # two empty frames are alike
+    return (
+        float((ab.sum() + tiny) / (np.sqrt(aa.sum() * bb.sum()) + tiny)),
+        float(((ab + tiny) / (np.sqrt(aa * bb) + tiny)).min()),
+    )
+
+
+def check_output(name: str, found: Floats, expected: Floats) -> None:
+    overall, worst = cosines(found, expected)
+    if not (overall >= MIN_COSINE and worst >= MIN_FRAME_COSINE):
+        raise failure(
+            f"{name} strays from the float32 model (cosine {overall:.4f}, worst frame "
+            f"{worst:.3f}), as it does when activations overflow fp16"
+        )
+
+
+class TextCheck:
+    """The sample clip's known text, scored by the reference decoder and by ours."""
+
+    def __init__(self, checkpoint: Checkpoint, reference: Reference) -> None:
+        description = checkpoint.description
+        special = description.special_tokens
+        tokenizer = Tokenizer(checkpoint.vocabulary, special)
+        language = "en" if "en" in special.languages else next(iter(special.languages), "en")
+        start = [*tokenizer.start_tokens(language, "transcribe"), special.no_timestamps]
+        tokens = start + tokenizer.encode_phrase(SAMPLE_TEXT)
+        self._tokens = tokens[: description.dimensions.n_text_ctx]
+        self._text = slice(len(start) - 1, -1)  # the positions that predict it
+        self._expected = reference.logprobs(self._tokens)[:, self._text]
+
+    def check_speech(self) -> None:
+        """A wrong tensor name would fool both sides of a comparison, but not this."""
+        text = self._tokens[self._text.start + 1 :]
+        scores = self._expected[:, np.arange(len(text)), text].mean(1)
+        if not scores[SPEECH] - scores[SILENCE] >= MIN_SPEECH_ADVANTAGE:
+            raise failure(
+                f"the model does not recognise speech (a known sentence scores {scores[SPEECH]:.2f} "
+                f"per token on its audio and {scores[SILENCE]:.2f} on silence)",
+                "Check that the weights and the tokenizer belong together. If the checkpoint knows "
+                "no English, pass --skip-speech-check.",
+            )
+
+    def check_decoder(
+        self, network: Network, window: EncodedWindow, what: str, compression: str | None = None
+    ) -> None:
+        states = network.forward([self._tokens], network.new_cache([window], len(self._tokens)))
+        logits, expected = network.logits(states[self._text]), self._expected[SPEECH]
+        divergence = (np.exp(expected) * (expected - logits + log_sum_exp(logits))).sum(1).mean()
+        if divergence <= (MAX_COMPRESSED_DIVERGENCE if compression else MAX_DIVERGENCE):
+            return
+        if compression:
+            cure = "Use --encoder-weights f16" + " or int8." * (compression != "int8")
+            raise failure(f"{compression} weights ruin the transcript (KL {divergence:.2f})", cure)
+        cure = "Try --decoder-weights f16."
+        raise failure(
+            f"the decoder over {what} strays from the original (KL {divergence:.2f})", cure
+        )

@@ -1,0 +1,82 @@
+"""A bundle's model as whisper.cpp's files."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from whisper_ane.bundle.bundle import GeneratedBundle
+from whisper_ane.bundle.description import OUTPUT_PROJECTION, SpecialTokens
+from whisper_ane.bundle.ggml import FINGERPRINT, write_ggml
+from whisper_ane.bundle.store import open_generated
+from whisper_ane.control import Control
+from whisper_ane.encoder.coreml.cache import Stage
+from whisper_ane.encoder.coreml.worker import OUTPUT, WHISPER_CPP_INPUT
+from whisper_ane.errors import Flaw, ModelError, blaming
+from whisper_ane.generator.check import Prober, check_output
+from whisper_ane.generator.checkpoint import Checkpoint
+from whisper_ane.generator.convert import convert
+from whisper_ane.generator.readers import lazy_ggml, read_checkpoint
+from whisper_ane.generator.reference import Reference
+from whisper_ane.generator.sources import Source
+from whisper_ane.generator.stages import WhisperCppEncoder
+from whisper_ane.kernels import Kernels
+
+log = logging.getLogger(__name__)
+
+
+def write(folder: Path, control: Control, model: str) -> None:
+    """Leaves the files in `folder`/export."""
+    bundle, out = open_generated(model), folder / "export"
+    out.mkdir()
+    control.report("generate", 0, 3, "writing the ggml file")
+    checkpoint = _best_weights(bundle, control)
+    dims, special = bundle.description.dimensions, bundle.description.special_tokens
+    with blaming(f"{bundle.name} with whisper.cpp", "Export it as a zip instead."):
+        if special != SpecialTokens.stock(dims.n_vocab) or OUTPUT_PROJECTION in checkpoint.tensors:
+            raise Flaw("it has its own special tokens or output projection")
+    filters, vocabulary = checkpoint.mel_filters(), checkpoint.vocabulary
+    write_ggml(
+        out / f"ggml-{bundle.name}.bin", dims, filters, vocabulary, checkpoint.items(), "f16"
+    )
+
+    control.report("generate", 1, 3, "converting the encoder")
+    reference, package = Reference(checkpoint), out / f"ggml-{bundle.name}-encoder.mlpackage"
+    mel, module = reference.states[0][:, :, 0], WhisperCppEncoder(checkpoint, reference.shrinks)
+    fingerprint = bundle.manifest.fingerprint
+    convert(module, package, WHISPER_CPP_INPUT, mel.shape, [OUTPUT], fingerprint, "f16", np.float32)
+
+    control.report("generate", 2, 3, "checking the encoder")
+    with Prober(folder) as prober:
+        stage = Stage(package, folder / "compiled", prober.simulated)
+        features = prober.run(stage, mel, WHISPER_CPP_INPUT)[OUTPUT]
+    check_output(package.name, features[0].T[None, :, None], reference.states[dims.n_audio_layer])
+    if prober.simulated:
+        log.warning(
+            "whisper.cpp loads the encoder compiled. On a Mac, run `xcrun coremlc compile %s .`",
+            package.name,
+        )
+    else:
+        stage.compiled.rename(package.with_suffix(".mlmodelc"))
+    control.report("generate", 3, 3, "done")
+
+
+def _best_weights(bundle: GeneratedBundle, control: Control) -> Checkpoint:
+    """The bundle's own if they are whole and f16, else the source's if it is unchanged."""
+    manifest = bundle.manifest
+    is_quantized = manifest.options.get("decoder_weights") != "f16"
+    if is_quantized or not bundle.has_cpu_encoder:
+        with suppress(ModelError, OSError):
+            source = Source(manifest.source["location"], manifest.source.get("revision"))
+            if (original := read_checkpoint(source, control)).fingerprint() == manifest.fingerprint:
+                return original
+    decoder, encoder = (
+        bundle.decoder_weights(Kernels()).file,
+        bundle.encoder_weights(Kernels()).file,
+    )
+    if is_quantized:
+        log.warning("The source is gone or has changed, so the bundle's q8_0 weights are exported.")
+    tensors = lazy_ggml(decoder.tensors | encoder.tensors)
+    del tensors[FINGERPRINT]
+    return Checkpoint(bundle.description, tensors, decoder.vocabulary)

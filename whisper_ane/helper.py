@@ -1,0 +1,182 @@
+"""Helper processes: a fresh interpreter that runs one function and talks in lines of JSON.
+
+Not `multiprocessing`: its fork crashes Core ML, and its spawn runs an unguarded script again.
+"""
+
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import IO, Any, NoReturn
+
+from whisper_ane import errors
+
+Message = dict[str, Any]
+
+_ORDERS = "WHISPER_ANE_HELPER"
+_BOOTSTRAP = (
+    f"import json, os, sys; sys.path[:] = json.loads(os.environ['{_ORDERS}'])['path']; "
+    "import whisper_ane.helper as helper; helper.freeze_support()"
+)
+_freeze_support_called = False
+
+
+class HelperDied(errors.WhisperAneError):
+    """The other process ended without an answer."""
+
+
+class Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        self._socket = connection
+        self._unread = b""
+
+    def send(self, **message: Any) -> None:
+        with suppress(OSError):  # a dead peer is reported by `receive`
+            self._socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self, timeout: float | None = None) -> Message | None:
+        """The next message, or None after `timeout`. Raises EOFError when the peer has gone."""
+        while b"\n" not in self._unread:
+            waiting = select.poll()
+            waiting.register(self._socket, select.POLLIN)
+            if not waiting.poll(None if timeout is None else timeout * 1000):
+                return None
+            data = b""
+            with suppress(ConnectionError):
+                data = self._socket.recv(65536)
+            if not data:
+                raise EOFError
+            self._unread += data
+        line, self._unread = self._unread.split(b"\n", 1)
+        return json.loads(line)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class Helper:
+    """Runs `module:function(channel, **arguments)`. It dies with this process unless `detached`."""
+
+    def __init__(
+        self,
+        target: str,
+        arguments: Message,
+        *,
+        share: Sequence[int] = (),
+        environment: Mapping[str, str] | None = None,
+        detached: bool = False,
+    ) -> None:
+        require_freeze_support()
+        command = [sys.executable] if _frozen() else [sys.executable, "-P", "-c", _BOOTSTRAP]
+        ours, theirs = socket.socketpair()
+        lifeline, self._lifeline = socket.socketpair()
+        self._channel = Channel(ours)
+        self._log: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+        orders = {
+            "target": target,
+            "arguments": arguments,
+            "channel": theirs.fileno(),
+            "lifeline": None if detached else lifeline.fileno(),
+            "path": [os.path.abspath(entry) for entry in sys.path],
+        }
+        variables = {**os.environ, **(environment or {}), _ORDERS: json.dumps(orders)}
+        if detached:  # a one-file app deletes its unpacked copy on exit; this one needs its own
+            variables["PYINSTALLER_RESET_ENVIRONMENT"] = "1"
+        with theirs, lifeline:
+            self._process = subprocess.Popen(
+                command,
+                env=variables,
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=(theirs.fileno(), lifeline.fileno(), *share),
+                start_new_session=True,  # Ctrl-C is for the caller
+            )
+
+    def send(self, **message: Any) -> None:
+        self._channel.send(**message)
+
+    def receive(self, timeout: float | None = None) -> Message | None:
+        """The helper's next message. Its errors are raised here."""
+        try:
+            message = self._channel.receive(timeout)
+        except EOFError:
+            raise HelperDied(self._last_words()) from None
+        if message and "error" in message:
+            raise getattr(errors, message["kind"], HelperDied)(message["error"])
+        return message
+
+    def _last_words(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        status = self._process.returncode or 0
+        ending = f"signal {-status}" if status < 0 else f"status {status}"
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 300))
+        lines = self._log.read().decode(errors="replace").strip().splitlines()
+        return f"its process ended with {ending}" + (f" after: {lines[-1]}" if lines else "")
+
+    def wait(self) -> None:
+        self._process.wait()
+        self._release()
+
+    def stop(self) -> None:
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self.wait()
+
+    def _release(self) -> None:
+        self._channel.close()
+        self._lifeline.close()
+        self._log.close()
+
+    def __enter__(self) -> "Helper":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def _frozen() -> bool:
+    return bool(getattr(sys, "frozen", False))
+
+
+def require_freeze_support() -> None:
+    if _frozen() and not _freeze_support_called:
+        raise errors.WhisperAneError(
+            "This frozen app cannot start the Core ML worker. "
+            "Call whisper_ane.freeze_support() first thing in its main script."
+        )
+
+
+def freeze_support() -> None:
+    """Lets a frozen app's own executable be a helper: then it never returns. Call it first."""
+    global _freeze_support_called
+    _freeze_support_called = True
+    if _ORDERS in os.environ:
+        _serve(json.loads(os.environ.pop(_ORDERS)))
+
+
+def _serve(orders: Message) -> NoReturn:
+    channel = Channel(socket.socket(fileno=orders["channel"]))
+    if orders["lifeline"] is not None:
+        # No Python thread could do this while Core ML holds the GIL. The shell's read returns
+        # when the parent's end closes, however it died, and the kill takes this whole group.
+        subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=orders["lifeline"])
+    try:
+        module, function = orders["target"].split(":")
+        getattr(importlib.import_module(module), function)(channel, **orders["arguments"])
+    except errors.WhisperAneError as error:
+        channel.send(error=str(error), kind=type(error).__name__)
+    except Exception as error:
+        summary = traceback.format_exception_only(error)[-1].strip()
+        channel.send(error=f"it failed with {summary}", kind="HelperDied")
+    os._exit(0)  # Core ML's late release of its inputs can crash an orderly shutdown

@@ -1,0 +1,235 @@
+/* out (+)= activation(norm(x) @ weights.T + bias).
+
+   A token's result has the same bits however many tokens come with it: block sums are exact
+   integers, and every path adds the blocks in the same order. */
+
+enum { NO_ACTIVATION, GELU, RELU };
+enum { TOKENS_PER_PIECE = 240, TOKENS_PER_PREPARATION = 8 };
+
+typedef struct {
+    float scale;
+    int32_t start; /* cancels WEIGHT_OFFSET */
+} input_block;
+
+typedef struct {
+    float *out;
+    const float *x, *bias, *gain, *shift;
+    const argument *parts;
+    storage kind;
+    int width, tokens, part_rows, part_panels, outputs, activation;
+    bool accumulate;
+    int8_t *bytes;
+    input_block *blocks;
+    float *normalized;
+    uint8_t *scratch;
+    size_t scratch_each;
+} linear_job;
+
+static void prepare_inputs(const void *job, int piece, int thread) {
+    const linear_job *j = job;
+    int first = piece * TOKENS_PER_PREPARATION, last = least(first + TOKENS_PER_PREPARATION, j->tokens);
+    for (size_t t = first; t < (size_t)last; t++) {
+        const float *x = j->x + t * j->width;
+        if (j->gain) {
+            float *row = j->kind == Q8_0 ? (float *)(j->scratch + thread * j->scratch_each)
+                                         : j->normalized + t * j->width;
+            normalize(row, x, j->gain, j->shift, j->width);
+            x = row;
+        }
+        if (j->kind != Q8_0) continue;
+        input_block *block = j->blocks + t * (j->width / BLOCK);
+        for (int i = 0; i < j->width; i += BLOCK, block++) {
+            int32_t total = 0;
+            block->scale = quantize(j->bytes + t * j->width + i, x + i, BLOCK, WEIGHT_OFFSET ? &total : NULL);
+            block->start = -WEIGHT_OFFSET * total;
+        }
+    }
+}
+
+/* One token, straight from the mapped file. */
+static void multiply_one(float *result, const linear_job *j, const uint8_t *panel, int token) {
+    const int blocks = j->width / BLOCK;
+    const size_t stride = row_bytes(Q8_0, j->width), ahead = round_up(LANES * stride, 4096);
+    const int8_t *x = j->bytes + (size_t)token * j->width;
+    const input_block *input = j->blocks + (size_t)token * blocks;
+    for (int row = 0; row < PANEL; row += LANES) {
+        const uint8_t *rows = panel + row * stride;
+        vf total = splat(0);
+        for (int b = 0; b < blocks; b++) {
+            const uint8_t *w = rows + b * Q8_BYTES;
+            prefetch(rows + b * LANES * Q8_BYTES, ahead, LANES * Q8_BYTES);
+            quad low = load_quad(x + b * BLOCK), high = load_quad(x + b * BLOCK + 16);
+            vi parts[4];
+            UNROLLED for (int r = 0; r < 4; r++) {
+                parts[r] = dot_quad(splat_int(0), load_rows(w + r * stride + 2, stride), low);
+                parts[r] = dot_quad(parts[r], load_rows(w + r * stride + 18, stride), high);
+            }
+            vi sums = sum_fours(parts[0], parts[1], parts[2], parts[3]);
+            if (WEIGHT_OFFSET) sums += input[b].start;
+            total = fused(to_float(sums), gather_halves(w, stride) * input[b].scale, total);
+        }
+        store(result + row, total);
+    }
+}
+
+/* A block of a panel, turned so that each lane is an output: no sums across lanes remain. */
+typedef struct {
+    int8_t weights[BLOCK / 4][PANEL][4];
+    float scales[PANEL];
+} turned_block;
+
+static void turn_panel(turned_block *out, const uint8_t *panel, int width) {
+    const size_t stride = row_bytes(Q8_0, width), ahead = round_up(LANES * stride, 4096);
+    for (int row = 0; row < PANEL; row += LANES)
+        for (int b = 0; b < width / BLOCK; b++) {
+            const uint8_t *w = panel + row * stride + b * Q8_BYTES;
+            prefetch(panel + row * stride + b * LANES * Q8_BYTES, ahead, LANES * Q8_BYTES);
+            store(out[b].scales + row, gather_halves(w, stride));
+            UNROLLED for (int half = 0; half < 2; half++) {
+                vi r[4];
+                UNROLLED for (int i = 0; i < 4; i++) r[i] = load_rows(w + i * stride + 2 + 16 * half, stride);
+                vi a = zip_low(r[0], r[1]), c = zip_high(r[0], r[1]);
+                vi d = zip_low(r[2], r[3]), e = zip_high(r[2], r[3]);
+                store_ints(out[b].weights[4 * half][row], pair_low(a, d));
+                store_ints(out[b].weights[4 * half + 1][row], pair_high(a, d));
+                store_ints(out[b].weights[4 * half + 2][row], pair_low(c, e));
+                store_ints(out[b].weights[4 * half + 3][row], pair_high(c, e));
+            }
+        }
+}
+
+INLINE void multiply_tile(float result[][PANEL], const linear_job *j, const turned_block *panel,
+                          const uint8_t *upcoming, int token, int n) {
+    const size_t width = j->width, blocks = width / BLOCK;
+    const int8_t *x = j->bytes + token * width;
+    const input_block *input = j->blocks + token * blocks;
+    for (int row = 0; row < PANEL; row += STRIP) {
+        vf totals[TILE][VECTORS];
+        EACH_SUM(t, v, n) totals[t][v] = splat(0);
+        for (size_t b = 0; b < blocks; b++) {
+            if (upcoming) prefetch(upcoming, (row * blocks + b * STRIP) * Q8_BYTES, STRIP * Q8_BYTES);
+            vi sums[TILE][VECTORS];
+            EACH_SUM(t, v, n) sums[t][v] = splat_int(WEIGHT_OFFSET ? input[t * blocks + b].start : 0);
+            _Pragma("GCC unroll 1") for (int half = 0; half < 2; half++)
+                dot_tile(sums, panel[b].weights[4 * half][row], 4 * PANEL, x + b * BLOCK + 16 * half, width, ANY_SIGNS, n);
+            EACH_SUM(t, v, n) {
+                vf scale = load(panel[b].scales + row + v * LANES) * input[t * blocks + b].scale;
+                totals[t][v] = fused(to_float(sums[t][v]), scale, totals[t][v]);
+            }
+        }
+        EACH_SUM(t, v, n) store(result[t] + row + v * LANES, totals[t][v]);
+    }
+}
+
+INLINE void multiply_floats(float result[][PANEL], const float *x, const uint8_t *panel, int width,
+                            storage kind, int n) {
+    const size_t stride = row_bytes(kind, width);
+    for (int row = 0; row < PANEL; row += 4) {
+        const uint8_t *w = panel + row * stride;
+        vf sums[FLOAT_TILE][4];
+        UNROLLED for (int t = 0; t < n; t++) UNROLLED for (int r = 0; r < 4; r++) sums[t][r] = splat(0);
+        for (int i = 0; i < width; i += LANES) {
+            if (n == 1 && kind == F16) prefetch(w + 8 * i, round_up(4 * stride, 4096), 8 * LANES);
+            UNROLLED for (int r = 0; r < 4; r++) {
+                vf weights = load_floats(w + r * stride, kind, i);
+                UNROLLED for (int t = 0; t < n; t++) sums[t][r] = fused(weights, load(x + t * width + i), sums[t][r]);
+            }
+        }
+        UNROLLED for (int t = 0; t < n; t++) UNROLLED for (int r = 0; r < 4; r++) result[t][row + r] = sum_of(sums[t][r]);
+    }
+}
+
+static void finish_outputs(const linear_job *j, float *result, int token, int first, int rows) {
+    float *out = j->out + (size_t)token * j->outputs + first, padded[2][PANEL];
+    const float *bias = j->bias ? j->bias + first : NULL;
+    float *target = out;
+    if (rows < PANEL) {
+        memset(padded, 0, sizeof padded);
+        target = memcpy(padded[0], out, rows * sizeof(float));
+        if (bias) bias = memcpy(padded[1], bias, rows * sizeof(float));
+    }
+    for (int i = 0; i < PANEL; i += LANES) {
+        vf y = load(result + i);
+        if (bias) y += load(bias + i);
+        if (j->activation == GELU) y = gelu(y);
+        if (j->activation == RELU) y = larger(y, splat(0));
+        store(target + i, j->accumulate ? y + load(target + i) : y);
+    }
+    if (rows < PANEL) memcpy(out, target, rows * sizeof(float));
+}
+
+/* Multiplies as many tokens as fit in registers, and returns how many that was. */
+static int multiply_tokens(float result[][PANEL], const linear_job *j, const uint8_t *panel,
+                           const turned_block *turned, const uint8_t *upcoming, int token, int left) {
+    if (j->kind == Q8_0) {
+        int n = least(left, TILE);
+        if (turned) WITH_TILE(n, multiply_tile, result, j, turned, upcoming, token)
+        else multiply_one(result[0], j, panel, token);
+        return n;
+    }
+    const float *x = (j->gain ? j->normalized : j->x) + (size_t)token * j->width;
+    if (left >= FLOAT_TILE) {
+        if (j->kind == F16) multiply_floats(result, x, panel, j->width, F16, FLOAT_TILE);
+        else multiply_floats(result, x, panel, j->width, F32, FLOAT_TILE);
+        return FLOAT_TILE;
+    }
+    if (j->kind == F16) multiply_floats(result, x, panel, j->width, F16, 1);
+    else multiply_floats(result, x, panel, j->width, F32, 1);
+    return 1;
+}
+
+static void multiply_panel(const void *job, int piece, int thread) {
+    const linear_job *j = job;
+    const int panels = j->outputs / j->part_rows * j->part_panels;
+    const int part = piece % panels / j->part_panels, row = piece % j->part_panels * PANEL;
+    const int first = piece / panels * TOKENS_PER_PIECE, last = least(first + TOKENS_PER_PIECE, j->tokens);
+    const int rows = least(PANEL, j->part_rows - row);
+    const size_t stride = row_bytes(j->kind, j->width);
+    const uint8_t *panel = (const uint8_t *)j->parts[part].data + row * stride;
+    const uint8_t *upcoming = panel + rows * stride;
+    uint8_t *scratch = j->scratch + thread * j->scratch_each;
+    if (rows < PANEL) {
+        panel = memcpy(memset(scratch, 0, PANEL * stride), panel, rows * stride);
+        scratch += PANEL * stride;
+    }
+    turned_block *turned = j->kind == Q8_0 && last - first > 1 ? (turned_block *)scratch : NULL;
+    if (turned) turn_panel(turned, panel, j->width);
+    for (int token = first; token < last; upcoming = NULL) {
+        float result[TILE][PANEL];
+        int n = multiply_tokens(result, j, panel, turned, upcoming, token, last - token);
+        for (int t = 0; t < n; t++) finish_outputs(j, result[t], token++, part * j->part_rows + row, rows);
+    }
+}
+
+/* out, x, weights (stacked), storage, width, bias, norm gain, norm bias, activation, accumulate */
+static const char *linear(call *c) {
+    const argument *a = c->args;
+    linear_job j = {.out = a[0].data, .x = a[1].data, .parts = a[2].items, .kind = (storage)a[3].number,
+                    .width = (int)a[4].number, .bias = a[5].data, .gain = a[6].data, .shift = a[7].data,
+                    .activation = (int)a[8].number, .accumulate = a[9].number != 0};
+    REQUIRE(valid_width(j.kind, j.width) && a[2].count > 0);
+    const size_t stride = row_bytes(j.kind, j.width), inputs = COUNT(a[1], float);
+    j.tokens = (int)(inputs / j.width);
+    j.part_rows = (int)(j.parts[0].bytes / stride);
+    j.part_panels = pieces_of(j.part_rows, PANEL);
+    j.outputs = j.part_rows * a[2].count;
+    for (int i = 0; i < a[2].count; i++) REQUIRE(j.part_rows && j.parts[i].bytes == j.part_rows * stride);
+    REQUIRE(inputs % j.width == 0 && COUNT(a[0], float) == (size_t)j.tokens * j.outputs);
+    REQUIRE(!j.bias || COUNT(a[5], float) == (size_t)j.outputs);
+    REQUIRE(!j.gain || (COUNT(a[6], float) == (size_t)j.width && a[7].bytes == a[6].bytes));
+
+    size_t prepared = j.kind == Q8_0 ? inputs + inputs / BLOCK * sizeof(input_block) : j.gain ? 4 * inputs : 0;
+    prepared = round_up(prepared, 2 * LINE);
+    j.scratch_each = round_up(PANEL * stride + j.width / BLOCK * sizeof(turned_block), 2 * LINE);
+    uint8_t *memory = scratch_memory(prepared + pool_threads(c->threads) * j.scratch_each);
+    if (!memory) return OUT_OF_MEMORY;
+    j.bytes = (int8_t *)memory;
+    j.normalized = (float *)memory;
+    if (j.kind == Q8_0) j.blocks = (input_block *)(memory + inputs);
+    j.scratch = memory + prepared;
+
+    expect_work(c, (double)inputs * j.outputs * (j.kind == Q8_0 ? 1 : 4));
+    if (prepared) pool_run(c->threads, prepare_inputs, &j, pieces_of(j.tokens, TOKENS_PER_PREPARATION));
+    pool_run(c->threads, multiply_panel, &j, a[2].count * j.part_panels * pieces_of(j.tokens, TOKENS_PER_PIECE));
+    return NULL;
+}

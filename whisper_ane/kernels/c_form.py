@@ -1,0 +1,158 @@
+"""The kernels in C: int8 products, on a pool of threads.
+
+A decoder step must make no NumPy call that gives up the GIL (most do, above 500 elements): beside
+a busy thread each costs 5 ms. That is why index lists are `array`s.
+"""
+
+from array import array
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from whisper_ane.kernels.numpy_form import Kernels
+from whisper_ane.kernels.operands import (
+    Q8_BLOCK,
+    Q8_BYTES,
+    Array,
+    Floats,
+    Heads,
+    Linear,
+    Masks,
+    Norm,
+    Vocabulary,
+    storage_of,
+)
+
+_PANEL = 32
+_COLUMN_SAMPLE = 2048  # tokens that the screen's column statistics are taken from
+
+
+def supports(heads: Heads) -> bool:
+    return heads.size % _PANEL == 0 and heads.size <= 128
+
+
+def _padded(count: int) -> int:
+    return -(-count // _PANEL) * _PANEL
+
+
+def _span(matrix: Floats) -> Floats:
+    """The memory from a strided matrix's first element to its last."""
+    last = sum((n - 1) * step for n, step in zip(matrix.shape, matrix.strides, strict=True))
+    return np.lib.stride_tricks.as_strided(matrix, (last // 4 + 1,), (4,))
+
+
+class CKernels(Kernels):
+    cache_type = np.float16
+
+    def __init__(self, name: str, threads: int, bound: Mapping[str, Callable[..., None]]) -> None:
+        self.name, self.threads, self._c = name, threads, bound
+
+    def matrix(self, weights: Array) -> Array:
+        return np.ascontiguousarray(weights)
+
+    def vocabulary(self, weights: Array) -> Vocabulary:
+        exact = self.layer(weights)
+        stored = exact.parts[0], exact.storage, exact.width
+        tokens = array("i", range(0, exact.outputs, max(1, exact.outputs // _COLUMN_SAMPLE)))
+        sample = np.empty((len(tokens), exact.width), np.float32)
+        self._c["embed"](sample, *stored, tokens, None, None)
+        screen = (
+            np.empty(_padded(exact.outputs) * exact.width // 2, np.uint8),
+            np.empty(_padded(exact.outputs), np.float32),
+            np.stack([sample.mean(0), sample.std(0) + 1e-8]),
+        )
+        self._c["build_screen"](*stored, *screen)
+        return Vocabulary(exact, screen)
+
+    def compact(self, weights: Array) -> Array:
+        out = np.empty((len(weights), weights.shape[1] // Q8_BLOCK * Q8_BYTES), np.uint8)
+        self._c["to_q8_0"](out, np.ascontiguousarray(weights), storage_of(weights))
+        return out
+
+    def linear(
+        self, x: Floats, layer: Linear, out: Floats, norm: Norm | None = None, add: bool = False
+    ) -> Floats:
+        gain, shift = norm or (None, None)
+        self._c["linear"](
+            out, x, layer.parts, layer.storage, layer.width, layer.bias, gain, shift,
+            layer.activation, add,
+        )  # fmt: skip
+        return out
+
+    def layer_norm(self, x: Floats, norm: Norm, out: Floats) -> Floats:
+        self._c["layer_norm"](out, x, *norm)
+        return out
+
+    def embed(
+        self, table: Array, tokens: "array[int]", places: Floats, at: "array[int]", out: Floats
+    ) -> Floats:
+        self._c["embed"](out, table, storage_of(table), out.shape[1], tokens, places, at)
+        return out
+
+    def window_bytes(self, heads: Heads, positions: int) -> int:
+        return heads.number * (_padded(positions) * (2 * heads.size + 8) + 4 * heads.size)
+
+    def pack_window(self, keys: Floats, values: Floats, heads: Heads, out: Array) -> Array:
+        if keys.strides != values.strides or min(keys.strides) != 4:
+            keys, values = np.ascontiguousarray(keys), np.ascontiguousarray(values)
+        steps = [stride // 4 for stride in keys.strides]
+        self._c["pack_window"](out, _span(keys), _span(values), *heads, len(keys), *steps)
+        return out
+
+    def attend_audio(
+        self,
+        queries: Floats,
+        windows: tuple[Array, ...],
+        counts: "array[int]",
+        heads: Heads,
+        positions: int,
+        out: Floats,
+        scores: Floats | None = None,
+    ) -> Floats:
+        self._c["attend_audio"](out, queries, windows, counts, *heads, positions, scores)
+        return out
+
+    def attend_text(
+        self,
+        qkv: Floats,
+        cache: Array,
+        rows: tuple["array[int]", ...],
+        counts: "array[int]",
+        heads: Heads,
+        out: Floats,
+    ) -> Floats:
+        self._c["attend_text"](out, qkv, cache, rows, counts, *heads)
+        return out
+
+    def choose(
+        self,
+        x: Floats,
+        vocabulary: Vocabulary,
+        masks: Masks,
+        count: int = 1,
+        temperature: float = 0.0,
+        draws: Sequence[float] = (),
+    ) -> tuple[list[list[int]], list[list[float]]]:
+        exact = vocabulary.exact
+        tokens = np.empty((len(x), count), np.int32)
+        logprobs = np.empty((len(x), count), np.float32)
+        self._c["choose"](
+            exact.parts[0], exact.storage, exact.width, *vocabulary.screen, tokens, logprobs, x,
+            masks.suppressed, masks.banned, masks.boosts, masks.timestamps.start,
+            masks.timestamps.stop, temperature, array("f", draws),
+        )  # fmt: skip
+        return tokens.tolist(), logprobs.tolist()
+
+    def lstm(self, gates: Floats, recurrent: Floats, state: Floats) -> Floats:
+        out = np.empty((len(gates), state.shape[1]), np.float32)
+        self._c["lstm"](out, gates, recurrent, state)
+        return out
+
+    def path_costs(self, costs: Floats) -> Floats:
+        totals = np.empty(costs.shape, np.float32)
+        self._c["path_costs"](totals, np.ascontiguousarray(costs), costs.shape[1])
+        return totals
+
+    def round_to_half(self, x: Floats) -> Floats:
+        self._c["round_to_half"](x)
+        return x

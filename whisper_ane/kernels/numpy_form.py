@@ -1,0 +1,235 @@
+"""Every kernel in plain float32 NumPy: the definition that the C form is tested against."""
+
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from whisper_ane.kernels.operands import (
+    BANNED_RANGES,
+    Activation,
+    Array,
+    Floats,
+    Heads,
+    Linear,
+    Masks,
+    Norm,
+    Vocabulary,
+    storage_of,
+    widen,
+    width_of,
+)
+
+
+def gelu(x: Floats) -> Floats:
+    """Exact GELU. NumPy has no erf: this is Abramowitz and Stegun 7.1.26, good to 2e-7."""
+    size = np.abs(x)
+    t = 1 / (1 + 0.2316419 * size)
+    tail = np.zeros_like(x)
+    for coefficient in (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592):
+        tail += coefficient
+        tail *= t
+    return np.maximum(x, 0) - 0.5 * size * tail * np.exp(-0.5 * np.minimum(size, 11) ** 2)
+
+
+def softmax(x: Floats, axis: int = -1) -> Floats:
+    e = x - x.max(axis, keepdims=True)
+    np.exp(e, out=e)
+    e /= e.sum(axis, keepdims=True)
+    return e
+
+
+def log_sum_exp(x: Floats) -> Floats:
+    """Over the last axis, which is kept."""
+    best = x.max(-1, keepdims=True)
+    return best + np.log(np.exp(x - best).sum(-1, keepdims=True))
+
+
+def product(a: Floats, b: Floats) -> Floats:
+    with np.errstate(all="ignore"):  # some builds raise false warnings on the M4
+        return a @ b
+
+
+class Kernels:
+    """The operations that the networks are written in. Each writes to `out` and returns it."""
+
+    name = "numpy"
+    threads: int | None = None  # BLAS decides
+    cache_type: type[np.floating[Any]] = np.float32
+
+    def matrix(self, weights: Array) -> Array:
+        """Weights in the form that these kernels read."""
+        return widen(weights)
+
+    def layer(
+        self, *parts: Array, bias: Floats | None = None, activation: Activation = Activation.NONE
+    ) -> Linear:
+        parts = tuple(self.matrix(part) for part in parts)
+        outputs = len(parts) * len(parts[0])
+        return Linear(parts, storage_of(parts[0]), width_of(parts[0]), outputs, bias, activation)
+
+    def vocabulary(self, weights: Array) -> Vocabulary:
+        return Vocabulary(self.layer(weights))
+
+    def compact(self, weights: Array) -> Array:
+        """Foreign float weights, in the type that these kernels are quickest with."""
+        return widen(weights)
+
+    def linear(
+        self, x: Floats, layer: Linear, out: Floats, norm: Norm | None = None, add: bool = False
+    ) -> Floats:
+        """activation(norm(x) @ weights.T + bias), stored in `out` or added to it."""
+        if norm:
+            x = self.layer_norm(x, norm, np.empty_like(x))
+        y = np.concatenate([product(x, part.T) for part in layer.parts], axis=1)
+        if layer.bias is not None:
+            y += layer.bias
+        if layer.activation:
+            y = gelu(y) if layer.activation == Activation.GELU else np.maximum(y, 0)
+        out[:] = out + y if add else y
+        return out
+
+    def project(self, x: Floats, layer: Linear) -> Floats:
+        """`linear`, into a new array."""
+        out = np.empty((len(x), layer.outputs), np.float32)
+        return self.linear(np.ascontiguousarray(x), layer, out)
+
+    def layer_norm(self, x: Floats, norm: Norm, out: Floats) -> Floats:
+        z = x - x.mean(-1, keepdims=True)
+        out[:] = z / np.sqrt((z * z).mean(-1, keepdims=True) + 1e-5) * norm.gain + norm.bias
+        return out
+
+    def embed(
+        self, table: Array, tokens: "array[int]", places: Floats, at: "array[int]", out: Floats
+    ) -> Floats:
+        out[:] = table[tokens.tolist()] + places[at.tolist()]
+        return out
+
+    def window_bytes(self, heads: Heads, positions: int) -> int:
+        return 2 * heads.number * positions * heads.size * 4
+
+    def pack_window(self, keys: Floats, values: Floats, heads: Heads, out: Array) -> Array:
+        """Stores [position, channel] keys and values as the bytes that `attend_audio` reads."""
+        halves = out.view(np.float32).reshape(2, heads.number, -1, heads.size)
+        for half, source in zip(halves, (keys, values), strict=True):
+            half[:] = source.reshape(-1, *heads).transpose(1, 0, 2)
+        return out
+
+    def attend_audio(
+        self,
+        queries: Floats,
+        windows: tuple[Array, ...],
+        counts: "array[int]",
+        heads: Heads,
+        positions: int,
+        out: Floats,
+        scores: Floats | None = None,
+    ) -> Floats:
+        """Runs of `counts` queries (each row's first columns) attend to one window each.
+
+        `scores` receives [token, head, position] before the softmax, up to a shift per row.
+        """
+        first = 0
+        for window, count in zip(windows, counts, strict=True):
+            keys, values = window.view(np.float32).reshape(2, heads.number, positions, heads.size)
+            run = slice(first, first + count)
+            for head in range(heads.number):
+                columns = slice(head * heads.size, (head + 1) * heads.size)
+                found = product(queries[run, columns] * heads.size**-0.5, keys[head].T)
+                if scores is not None:
+                    scores[run, head] = found
+                out[run, columns] = product(softmax(found), values[head])
+            first += count
+        return out
+
+    def attend_text(
+        self,
+        qkv: Floats,
+        cache: Array,
+        rows: tuple["array[int]", ...],
+        counts: "array[int]",
+        heads: Heads,
+        out: Floats,
+    ) -> Floats:
+        """Causal attention. A row lists its slots in `cache`; the last `count` are filled here."""
+        first = 0
+        for row, count in zip(rows, counts, strict=True):
+            slots, run = np.array(row), slice(first, first + count)
+            q, k, v = qkv[run].reshape(count, 3, *heads).transpose(1, 2, 0, 3)
+            cache[:, slots[-count:], 0], cache[:, slots[-count:], 1] = k, v
+            past = cache[:, slots]
+            found = product(q * heads.size**-0.5, past[:, :, 0].transpose(0, 2, 1))
+            found[:, ~np.tri(count, len(slots), len(slots) - count, dtype=bool)] = -np.inf
+            out[run] = product(softmax(found), past[:, :, 1]).transpose(1, 0, 2).reshape(count, -1)
+            first += count
+        return out
+
+    def choose(
+        self,
+        x: Floats,
+        vocabulary: Vocabulary,
+        masks: Masks,
+        count: int = 1,
+        temperature: float = 0.0,
+        draws: Sequence[float] = (),
+    ) -> tuple[list[list[int]], list[list[float]]]:
+        """Each row's `count` best tokens with their log-probabilities.
+
+        With a temperature, the first is instead the token that the row's draw from [0, 1) lands on.
+        """
+        logits = self.project(x, vocabulary.exact)
+        logits[:, masks.suppressed.tolist()] = -np.inf
+        for row, token, amount in np.reshape(masks.boosts, (-1, 3)):
+            logits[int(row), int(token)] += amount
+        tokens, logprobs = [], []
+        for row, ranges in enumerate(np.reshape(masks.banned, (-1, BANNED_RANGES, 2))):
+            scores = logits[row]
+            for begin, end in ranges:
+                scores[begin:end] = -np.inf
+            _prefer_timestamps(scores, masks.timestamps)
+            best = np.argpartition(-scores, count - 1)[:count] if count > 1 else [scores.argmax()]
+            best = sorted(map(int, best), key=lambda token: (-scores[token], token))
+            if np.isfinite(scores[best[0]]):
+                scores -= log_sum_exp(scores)
+                if temperature > 0:
+                    ladder = np.cumsum(softmax(scores / temperature), dtype=np.float64)
+                    best[0] = int(np.searchsorted(ladder, draws[row] * ladder[-1], side="right"))
+            tokens.append(best)
+            logprobs.append(scores[best].tolist())
+        return tokens, logprobs
+
+    def lstm(self, gates: Floats, recurrent: Floats, state: Floats) -> Floats:
+        """Hidden states, given the inputs' part of each step's gates. Updates `state`."""
+        hidden, cell = state
+        out = np.empty((len(gates), len(hidden)), np.float32)
+        for step, from_input in enumerate(gates):
+            total = (from_input + product(hidden, recurrent)).reshape(4, -1)
+            admit, keep, _, emit = 0.5 + 0.5 * np.tanh(0.5 * total)
+            cell[:] = keep * cell + admit * np.tanh(total[2])
+            out[step] = hidden[:] = emit * np.tanh(cell)
+        return out
+
+    def path_costs(self, costs: Floats) -> Floats:
+        """The cheapest total from the first cell to each cell, moving right, down or both."""
+        sums = np.cumsum(costs, axis=1, dtype=np.float64)
+        totals = sums.copy()
+        for row in range(1, len(costs)):
+            above = totals[row - 1]
+            entry = np.minimum(above, np.r_[np.inf, above[:-1]])
+            totals[row] += np.minimum.accumulate(entry + costs[row] - sums[row])
+        return totals.astype(np.float32)
+
+    def round_to_half(self, x: Floats) -> Floats:
+        """In place."""
+        with np.errstate(over="ignore"):
+            x[...] = x.astype(np.float16)
+        return x
+
+
+def _prefer_timestamps(scores: Floats, timestamps: range) -> None:
+    before, times, after = np.split(scores, [timestamps.start, timestamps.stop])
+    if times.max(initial=-np.inf) == -np.inf:
+        return
+    if log_sum_exp(times)[0] > max(before.max(initial=-np.inf), after.max(initial=-np.inf)):
+        before[:] = after[:] = -np.inf

@@ -1,0 +1,56 @@
+"""What this computer is."""
+
+import os
+import platform
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+
+def is_mac() -> bool:
+    return sys.platform == "darwin"
+
+
+def is_apple_silicon() -> bool:
+    """False for an Intel build of Python under Rosetta, which cannot reach the Neural Engine."""
+    return is_mac() and platform.machine() == "arm64"
+
+
+def macos_version() -> tuple[int, ...]:
+    return tuple(int(part) for part in platform.mac_ver()[0].split(".") if part)
+
+
+@cache
+def sysctl(name: str) -> str:
+    try:
+        done = subprocess.run(["/usr/sbin/sysctl", "-n", name], capture_output=True, text=True)
+    except OSError:
+        return ""
+    return done.stdout.strip()
+
+
+def performance_cores() -> int:
+    if is_mac() and (count := sysctl("hw.perflevel0.physicalcpu")).isdigit():
+        return int(count)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def chip() -> str:
+    if is_mac():
+        return sysctl("machdep.cpu.brand_string") or platform.machine()
+    cpuinfo = Path("/proc/cpuinfo")
+    for line in cpuinfo.read_text().splitlines() if cpuinfo.exists() else ():
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+def describe() -> dict[str, str]:
+    return {
+        "chip": f"{chip()}, {performance_cores()} cores",
+        "system": f"macOS {platform.mac_ver()[0]}" if is_mac() else platform.system(),
+        "python": f"{platform.python_version()} ({platform.machine()})",
+    }

@@ -1,0 +1,113 @@
+"""Results. Each is openai-whisper's dictionary, whose keys can be read as attributes too."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from whisper_ane.control import Timings
+
+
+class _Record(dict[str, Any]):
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
+
+
+@dataclass(eq=False, repr=False)
+class Word(_Record):
+    word: str
+    start: float
+    end: float
+    probability: float
+
+
+@dataclass(eq=False, repr=False)
+class Segment(_Record):
+    id: int
+    seek: int  # where its window starts, in hundredths of a second
+    start: float
+    end: float
+    text: str
+    tokens: list[int]
+    temperature: float
+    avg_logprob: float
+    compression_ratio: float
+    no_speech_prob: float
+
+    @property
+    def words(self) -> list[Word]:
+        """Empty without `word_timestamps`."""
+        return self.get("words", [])
+
+    @property
+    def channel(self) -> int | None:
+        """Counted from 1, with `channels="separate"`."""
+        return self.get("channel")
+
+    @property
+    def language(self) -> str | None:
+        """With `multilingual`."""
+        return self.get("language")
+
+    @property
+    def label(self) -> str:
+        return f"[Channel {self.channel}] " if self.channel else ""
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Segment":
+        segment = cls.__new__(cls)
+        segment.update(stored)
+        if "words" in stored:
+            segment["words"] = [Word(**word) for word in stored["words"]]
+        return segment
+
+
+class Result(dict[str, Any]):
+    """Its keys are text, segments and language. The rest says how it was made."""
+
+    def __init__(
+        self,
+        segments: Iterable[Segment],
+        language: str | None,
+        duration: float = 0.0,
+        timings: Timings | None = None,
+        encoder: str = "",
+        compute_units: Iterable[str] = (),
+        cancelled: bool = False,
+    ) -> None:
+        segments = list(segments)
+        if any(segment.channel for segment in segments):
+            text = "\n".join(segment.label + segment.text.strip() for segment in segments)
+        else:
+            text = "".join(segment.text for segment in segments)
+        super().__init__(text=text, segments=segments, language=language)
+        self.duration, self.timings = duration, timings or Timings()
+        self.encoder, self.compute_units, self.cancelled = encoder, list(compute_units), cancelled
+
+    @property
+    def text(self) -> str:
+        return self["text"]
+
+    @property
+    def segments(self) -> list[Segment]:
+        return self["segments"]
+
+    @property
+    def language(self) -> str | None:
+        """None when it was not given and there was no speech to detect it from."""
+        return self["language"]
+
+
+@dataclass(frozen=True)
+class Update:
+    """A step of live text."""
+
+    committed: str  # newly final: append it to what came before
+    tentative: str  # the guess after it, which replaces the last guess
+    time: float  # seconds of audio heard
+    is_utterance_end: bool = False
