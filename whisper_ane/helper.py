@@ -75,7 +75,7 @@ class Helper:
         detached: bool = False,
     ) -> None:
         require_freeze_support()
-        command = [sys.executable] if _frozen() else [sys.executable, "-P", "-c", _BOOTSTRAP]
+        command = [sys.executable] if is_frozen() else [sys.executable, "-P", "-c", _BOOTSTRAP]
         ours, theirs = socket.socketpair()
         lifeline, self._lifeline = socket.socketpair()
         self._channel = Channel(ours)
@@ -145,12 +145,12 @@ class Helper:
         self.stop()
 
 
-def _frozen() -> bool:
+def is_frozen() -> bool:
     return bool(getattr(sys, "frozen", False))
 
 
 def require_freeze_support() -> None:
-    if _frozen() and not _freeze_support_called:
+    if is_frozen() and not _freeze_support_called:
         raise errors.WhisperAneError(
             "This frozen app cannot start the Core ML worker. "
             "Call whisper_ane.freeze_support() first thing in its main script."

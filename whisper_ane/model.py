@@ -24,6 +24,7 @@ from whisper_ane.decoder.decoding import Decoder, Decoding, Request
 from whisper_ane.decoder.options import DecodingOptions, DecodingResult, SearchOptions
 from whisper_ane.encoder import check_choice, open_encoder
 from whisper_ane.errors import AudioError, ModelError, OptionError
+from whisper_ane.helper import is_frozen
 from whisper_ane.kernels import load_kernels
 from whisper_ane.transcribe.engine import Engine
 from whisper_ane.transcribe.journal import Journal
@@ -60,6 +61,10 @@ def load_model(
     """
     check_choice(encoder, compute_units)
     if isinstance(model, str) and stock_name(model) and not store.find(model):
+        if is_frozen():
+            raise ModelError(
+                f"A frozen app cannot generate {model}. Ship a bundle, and pass its path."
+            )
         from whisper_ane.generator import generate
 
         log.info("Generating %s, which happens only once.", model)

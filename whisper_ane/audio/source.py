@@ -98,14 +98,16 @@ class Source:
         self._opened.close()
 
 
+def missing_file(path: str) -> AudioError:
+    cure = "Download it first: only local files are read." if "://" in path else "Check the path."
+    return AudioError(f"{path} does not exist. {cure}")
+
+
 def _open_path(path: str) -> BinaryIO:
     try:
         return open(path if os.path.exists(path) else os.path.expanduser(path), "rb")
     except FileNotFoundError:
-        cure = (
-            "Download it first: only local files are read." if "://" in path else "Check the path."
-        )
-        raise AudioError(f"{path} does not exist. {cure}") from None
+        raise missing_file(path) from None
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise AudioError(f"Cannot read {path}: {reason}. Pass a file that you may read.") from None

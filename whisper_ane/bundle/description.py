@@ -121,12 +121,12 @@ def valid_heads(heads: object, dims: Dimensions) -> bool:
 
 
 def _block_shapes(prefix: str, width: int, attentions: tuple[str, ...]) -> dict[str, Shape]:
-    weights: dict[str, Shape] = {"mlp.0": (4 * width, width), "mlp.2": (width, 4 * width)}
-    weights["mlp_ln"] = (width,)
+    weights: dict[str, Shape] = {}
     for attention in attentions:
         weights[f"{attention}_ln"] = (width,)
         for part in ("query", "key", "value", "out"):
             weights[f"{attention}.{part}"] = (width, width)
+    weights |= {"mlp_ln": (width,), "mlp.0": (4 * width, width), "mlp.2": (width, 4 * width)}
     return _with_biases({f"{prefix}.{name}": shape for name, shape in weights.items()})
 
 

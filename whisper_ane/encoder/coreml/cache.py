@@ -19,6 +19,14 @@ from whisper_ane.errors import CoreMLError
 from whisper_ane.files import locked, publish, remove, stamp_of, writing
 
 
+def xcrun_path() -> str | None:
+    """None on a Mac without developer tools, where xcrun would open a dialog that offers them."""
+    selector = shutil.which("xcode-select")
+    if selector and subprocess.run([selector, "-p"], capture_output=True).returncode:
+        return None
+    return shutil.which("xcrun")
+
+
 @dataclass(frozen=True)
 class Stage:
     """A package's entry in the cache."""
@@ -70,8 +78,8 @@ class Stage:
 
     def _compile_into(self, draft: Path, coremltools: Any) -> Path:
         made = draft / f"{self.package.stem}.mlmodelc"
-        xcrun = shutil.which("xcrun")
-        if xcrun and self._xcrun_is_usable():
+        # The simulator cannot read what Apple's compiler writes.
+        if not (self.simulated and machine.is_mac()) and (xcrun := xcrun_path()):
             command = [xcrun, "coremlc", "compile", str(self.package), str(draft)]
             if subprocess.run(command, capture_output=True).returncode == 0 and made.is_dir():
                 return made
@@ -83,14 +91,6 @@ class Stage:
         except Exception as error:
             raise CoreMLError(f"{self.package.name} does not compile: {error}") from error
         return made
-
-    def _xcrun_is_usable(self) -> bool:
-        if not machine.is_mac():
-            return True
-        # The simulator cannot read what Apple's compiler writes. Without developer tools, xcrun
-        # opens a dialog that offers to install them.
-        found = ["/usr/bin/xcode-select", "-p"]
-        return not self.simulated and subprocess.run(found, capture_output=True).returncode == 0
 
     def _stamp(self) -> str:
         return json.dumps(stamp_of(self.compiled))

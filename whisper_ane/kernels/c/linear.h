@@ -49,7 +49,7 @@ static void prepare_inputs(const void *job, int piece, int thread) {
 /* One token, straight from the mapped file. */
 static void multiply_one(float *result, const linear_job *j, const uint8_t *panel, int token) {
     const int blocks = j->width / BLOCK;
-    const size_t stride = row_bytes(Q8_0, j->width), ahead = round_up(LANES * stride, 4096);
+    const size_t stride = row_bytes(Q8_0, j->width);
     const int8_t *x = j->bytes + (size_t)token * j->width;
     const input_block *input = j->blocks + (size_t)token * blocks;
     for (int row = 0; row < PANEL; row += LANES) {
@@ -57,7 +57,7 @@ static void multiply_one(float *result, const linear_job *j, const uint8_t *pane
         vf total = splat(0);
         for (int b = 0; b < blocks; b++) {
             const uint8_t *w = rows + b * Q8_BYTES;
-            prefetch(rows + b * LANES * Q8_BYTES, ahead, LANES * Q8_BYTES);
+            prefetch(rows + b * LANES * Q8_BYTES, PANEL * stride, LANES * Q8_BYTES);
             quad low = load_quad(x + b * BLOCK), high = load_quad(x + b * BLOCK + 16);
             vi parts[4];
             UNROLLED for (int r = 0; r < 4; r++) {
@@ -79,11 +79,12 @@ typedef struct {
 } turned_block;
 
 static void turn_panel(turned_block *out, const uint8_t *panel, int width) {
-    const size_t stride = row_bytes(Q8_0, width), ahead = round_up(LANES * stride, 4096);
+    const size_t stride = row_bytes(Q8_0, width);
     for (int row = 0; row < PANEL; row += LANES)
         for (int b = 0; b < width / BLOCK; b++) {
             const uint8_t *w = panel + row * stride + b * Q8_BYTES;
-            prefetch(panel + row * stride + b * LANES * Q8_BYTES, ahead, LANES * Q8_BYTES);
+            /* The next panel arrives half here and half during the first product. */
+            prefetch(panel + PANEL * stride, (row * stride + b * LANES * Q8_BYTES) / 2, LANES * Q8_BYTES / 2);
             store(out[b].scales + row, gather_halves(w, stride));
             UNROLLED for (int half = 0; half < 2; half++) {
                 vi r[4];
@@ -107,7 +108,7 @@ INLINE void multiply_tile(float result[][PANEL], const linear_job *j, const turn
         vf totals[TILE][VECTORS];
         EACH_SUM(t, v, n) totals[t][v] = splat(0);
         for (size_t b = 0; b < blocks; b++) {
-            if (upcoming) prefetch(upcoming, (row * blocks + b * STRIP) * Q8_BYTES, STRIP * Q8_BYTES);
+            if (upcoming) prefetch(upcoming, (row * blocks + b * STRIP) * Q8_BYTES / 2, STRIP * Q8_BYTES / 2);
             vi sums[TILE][VECTORS];
             EACH_SUM(t, v, n) sums[t][v] = splat_int(WEIGHT_OFFSET ? input[t * blocks + b].start : 0);
             _Pragma("GCC unroll 1") for (int half = 0; half < 2; half++)
@@ -129,7 +130,7 @@ INLINE void multiply_floats(float result[][PANEL], const float *x, const uint8_t
         vf sums[FLOAT_TILE][4];
         UNROLLED for (int t = 0; t < n; t++) UNROLLED for (int r = 0; r < 4; r++) sums[t][r] = splat(0);
         for (int i = 0; i < width; i += LANES) {
-            if (n == 1 && kind == F16) prefetch(w + 8 * i, round_up(4 * stride, 4096), 8 * LANES);
+            if (n == 1 && kind == F16) prefetch(w + 8 * i, 8 * stride, 8 * LANES);
             UNROLLED for (int r = 0; r < 4; r++) {
                 vf weights = load_floats(w + r * stride, kind, i);
                 UNROLLED for (int t = 0; t < n; t++) sums[t][r] = fused(weights, load(x + t * width + i), sums[t][r]);
@@ -186,7 +187,7 @@ static void multiply_panel(const void *job, int piece, int thread) {
     const int rows = least(PANEL, j->part_rows - row);
     const size_t stride = row_bytes(j->kind, j->width);
     const uint8_t *panel = (const uint8_t *)j->parts[part].data + row * stride;
-    const uint8_t *upcoming = panel + rows * stride;
+    const uint8_t *upcoming = panel + rows * stride * 3 / 2;
     uint8_t *scratch = j->scratch + thread * j->scratch_each;
     if (rows < PANEL) {
         panel = memcpy(memset(scratch, 0, PANEL * stride), panel, rows * stride);

@@ -1,0 +1,79 @@
+"""Other Whisper runtimes, each loaded with the same Hugging Face weights as ours."""
+
+import shutil
+import subprocess
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from whisper_ane.bundle.home import home
+from whisper_ane.bundle.stock import hub_id
+
+THREADS = 2
+
+
+def peer_path(name: str) -> Path:
+    (home() / "peers").mkdir(parents=True, exist_ok=True)
+    return home() / "peers" / name
+
+
+def checkpoint(name: str) -> Any:
+    from whisper_ane.control import Control
+    from whisper_ane.generator.readers import read_checkpoint
+    from whisper_ane.generator.sources import Source
+
+    return read_checkpoint(Source.parse(name), Control())
+
+
+def openai_whisper(name: str) -> Any:
+    import torch
+    import whisper
+
+    torch.set_num_threads(THREADS)
+    weights = checkpoint(name)
+    model = whisper.Whisper(whisper.ModelDimensions(**asdict(weights.description.dimensions)))
+    model.load_state_dict({key: torch.tensor(values) for key, values in weights.items()})
+    model.set_alignment_heads(whisper._ALIGNMENT_HEADS[name])
+    return model.eval()
+
+
+def faster_whisper_folder(name: str) -> Path:
+    """Stored as float16, like the models that faster-whisper downloads."""
+    folder = peer_path(f"ctranslate2-{name}")
+    if not folder.exists():
+        from ctranslate2.converters import TransformersConverter
+
+        converter = TransformersConverter(hub_id(name), copy_files=["tokenizer.json"])
+        converter.convert(str(folder), quantization="float16")
+    return folder
+
+
+def faster_whisper(name: str) -> Any:
+    from faster_whisper import WhisperModel
+
+    return WhisperModel(
+        str(faster_whisper_folder(name)), "cpu", compute_type="int8", cpu_threads=THREADS
+    )
+
+
+def whisper_cpp_file(name: str) -> Path:
+    path, full = peer_path(f"ggml-{name}-q8_0.bin"), peer_path(f"ggml-{name}.bin")
+    if not path.exists():
+        from whisper_ane.bundle.ggml import write_ggml
+
+        if not shutil.which("whisper-quantize"):
+            raise SystemExit("Put whisper.cpp's whisper-quantize on PATH (conda-forge has it).")
+        weights = checkpoint(name)
+        dims, filters = weights.description.dimensions, weights.mel_filters()
+        write_ggml(full, dims, filters, weights.vocabulary, weights.items(), "f16")
+        subprocess.run(["whisper-quantize", full, path, "q8_0"], check=True, capture_output=True)
+        full.unlink()
+    return path
+
+
+def whisper_cpp(name: str, **settings: Any) -> Any:
+    from pywhispercpp.model import Model
+
+    path = str(whisper_cpp_file(name))
+    quiet = {"print_progress": False, "redirect_whispercpp_logs_to": None}
+    return Model(path, n_threads=THREADS, **quiet, **settings)

@@ -1,0 +1,50 @@
+"""The recordings that the benchmarks and some tests use, and how they are scored."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+FOLDER = Path(os.environ.get("WHISPER_ANE_SPEECH", Path(__file__).parents[2] / "shared/speech"))
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: str
+    language: str
+    seconds: float
+    text: str
+
+
+def recordings(*sets: str) -> list[Recording]:
+    manifest = FOLDER / "manifest.jsonl"
+    if not manifest.exists():
+        raise SystemExit(f"{manifest} is missing. Set WHISPER_ANE_SPEECH: see docs/accuracy.md.")
+    return [
+        Recording(
+            str(FOLDER / row["file"]), (row["language"] or "en")[:2], row["seconds"], row["text"]
+        )
+        for row in map(json.loads, manifest.read_text().splitlines())
+        if row["set"] in sets
+    ]
+
+
+def error_rate(items: Sequence[Recording], texts: Sequence[str]) -> float:
+    """In percent, over all items at once: by word for English, else by character."""
+    import jiwer
+    from whisper.normalizers import BasicTextNormalizer, EnglishTextNormalizer
+
+    truths = [item.text for item in items]
+    if all(item.language == "en" for item in items):
+        normalize = EnglishTextNormalizer()
+        return 100 * jiwer.wer(list(map(normalize, truths)), list(map(normalize, texts)))
+    basic = BasicTextNormalizer()
+    sides = (["".join(basic(text).split()) for text in side] for side in (truths, texts))
+    return 100 * jiwer.cer(*sides)
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()

@@ -1,0 +1,5 @@
+import sys
+
+from whisper_ane.cli import main
+
+sys.exit(main())

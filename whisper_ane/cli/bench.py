@@ -1,0 +1,70 @@
+import argparse
+import json
+import statistics
+import time
+from typing import Any
+
+import numpy as np
+
+from whisper_ane import machine
+from whisper_ane.audio import WINDOW_SAMPLES
+from whisper_ane.cli.flags import add_runtime_flags, open_model
+from whisper_ane.control import Control
+from whisper_ane.decoder.decoding import Decoding, Request
+from whisper_ane.decoder.options import SearchOptions, require_number
+from whisper_ane.model import Model
+from whisper_ane.sample import SAMPLE_TEXT, sample_audio
+
+_TOKENS = 100  # about a window of speech
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", nargs="?", default="base")
+    parser.add_argument("--runs", type=int, default=5, help="the median is shown (5)")
+    parser.add_argument("--json", action="store_true")
+    add_runtime_flags(parser, with_model=False)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    require_number("runs", arguments.runs, 1, whole=True)
+    with open_model(arguments) as model:  # generates it if need be, outside the timing
+        about = {**machine.describe(), "model": model.name, "kernels": model.kernels}
+        every_unit = model.encoder == "coreml" and arguments.compute_units == "auto"
+        about["threads"] = str(model.threads or "BLAS's")
+    rows = []
+    for units in ("ane", "gpu", "cpu") if every_unit else [arguments.compute_units]:
+        arguments.compute_units = units
+        began = time.perf_counter()
+        with open_model(arguments, warm=True) as model:
+            rows.append(_measure(model, time.perf_counter() - began, arguments.runs))
+    if arguments.json:
+        print(json.dumps({**about, "results": rows}, indent=1))
+        return
+    print("; ".join(f"{key}: {value}" for key, value in about.items()) + "\n")
+    header = [key.replace("_ms", ", ms").replace("_", " ") for key in rows[0]]
+    for cells in (header, ["---"] * len(header), *(row.values() for row in rows)):
+        print("| " + " | ".join(map(str, cells)) + " |")
+
+
+def _measure(model: Model, load: float, runs: int) -> dict[str, Any]:
+    """Load includes a first window. The prompt is the longest that fits."""
+    audio, engine = np.resize(sample_audio(), WINDOW_SAMPLES), model.engine
+    tokenizer = engine.decoder.tokenizer
+    options = SearchOptions(
+        sample_len=_TOKENS, suppress_tokens=[tokenizer.special.end], without_timestamps=True
+    )
+    language, prompt = model.languages[0], tokenizer.encode_phrase(SAMPLE_TEXT) * 20
+    samples = []
+    for _ in range(runs):
+        plain, prompted = Control(), Control()
+        window = engine.submit(audio, plain)()
+        Decoding(engine.decoder, options, plain).run([Request(window, language)])
+        Decoding(engine.decoder, options, prompted).run([Request(window, language, prompt)])
+        t = plain.timings
+        samples.append(
+            (t.mel, t.encode, t.pack, prompted.timings.prompt, t.decode / (t.tokens - 1))
+        )
+    medians = [load, *map(statistics.median, zip(*samples, strict=True))]
+    names = ("load", "mel", "encode", "pack", "prompt", "per_token")
+    times = {f"{name}_ms": round(1000 * s, 2) for name, s in zip(names, medians, strict=True)}
+    return {"encoder": " ".join(filter(None, [model.encoder, window.compute_units])), **times}

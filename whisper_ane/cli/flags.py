@@ -1,0 +1,109 @@
+"""Flags in openai-whisper's spelling as well as the usual one, and those that commands share."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from whisper_ane.cli.terminal import ProgressBars
+
+if TYPE_CHECKING:
+    from whisper_ane.model import Model
+
+_TRUTHS = {"true": True, "false": False}
+
+
+def truth(text: str) -> bool:
+    if text.lower() not in _TRUTHS:
+        raise ValueError(text)
+    return _TRUTHS[text.lower()]
+
+
+def optional(kind: Callable[[str], Any]) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        return None if text.lower() == "none" else kind(text)
+
+    parse.__name__ = kind.__name__
+    return parse
+
+
+def add_switch(parser: "argparse._ActionsContainer", flag: str, help: str) -> None:
+    """Takes `--flag`, `--no-flag` and `--flag True|False`. Left out, it is not passed on."""
+    parser.add_argument(
+        flag, type=truth, nargs="?", metavar="BOOL", default=argparse.SUPPRESS, help=help
+    )
+
+
+def normalize(words: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:
+    """Makes underscores dashes and gives each switch its value, so that none swallows a file."""
+    switches = {flag for a in parser._actions if a.type is truth for flag in a.option_strings}
+    out, rest = [], list(words)
+    while rest:
+        word = rest.pop(0)
+        if word == "--":
+            return out + [f"./{name}" if name[:1] == "-" and name != "-" else name for name in rest]
+        if word.startswith("--"):
+            flag, equals, value = word.partition("=")
+            word = flag.replace("_", "-") + equals + value
+        if word in switches:
+            word += "=" + (rest.pop(0) if rest and rest[0].lower() in _TRUTHS else "True")
+        elif word.replace("--no-", "--", 1) in switches:
+            word = word.replace("--no-", "--", 1) + "=False"
+        elif word == "--suppress-tokens" and rest:  # "-1,50" looks like a flag
+            word += "=" + rest.pop(0)
+        out.append(word)
+    return out
+
+
+def add_runtime_flags(parser: argparse.ArgumentParser, with_model: bool = True) -> None:
+    from whisper_ane.encoder import ENCODER_CHOICES, UNIT_CHOICES
+    from whisper_ane.kernels import KERNEL_CHOICES
+
+    add = parser.add_argument_group("model").add_argument
+    if with_model:
+        add("--model", "-m", default="base", help="a name, a bundle, a zip or a ggml file (base)")
+    add(
+        "--encoder", default="auto", choices=ENCODER_CHOICES, help="auto: coreml on a Mac, else cpu"
+    )
+    add("--compute-units", default="auto", choices=UNIT_CHOICES, help="where Core ML runs")
+    add("--kernels", default="auto", choices=KERNEL_CHOICES, help="auto: this processor's C form")
+    add("--threads", type=optional(int), help="CPU threads (the performance cores, up to 8)")
+
+
+def open_model(arguments: argparse.Namespace, warm: bool = False) -> "Model":
+    from whisper_ane.model import load_model
+
+    with ProgressBars() as bars:
+        model = load_model(
+            arguments.model,
+            arguments.encoder,
+            arguments.threads or None,
+            kernels=arguments.kernels,
+            compute_units=arguments.compute_units,
+            on_progress=bars,
+        )
+        if warm:
+            model.warm_up(on_progress=bars)
+    return model
+
+
+def add_speech_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what is said", argument_default=argparse.SUPPRESS)
+    add = group.add_argument
+    add("--language", "-l", type=optional(str), help="a code or a name; en,de limits detection")
+    add("--task", choices=("transcribe", "translate"), help="translate gives English")
+    add("--initial-prompt", help="text that seems to come before the audio")
+    add(
+        "--hotwords",
+        action="extend",
+        type=lambda text: text.split(","),
+        help="phrases to favour, with commas",
+    )
+    add_switch(group, "--multilingual", "detect the language of each window")
+    add_switch(group, "--carry-initial-prompt", "show the initial prompt to every window")
+    add_switch(group, "--condition-on-previous-text", "prompt each window with the text before it")
+
+
+def given_options(arguments: argparse.Namespace, options: type) -> dict[str, Any]:
+    """The flags that were given and are fields of a dataclass."""
+    names = options.__dataclass_fields__  # type: ignore[attr-defined]
+    return {name: value for name, value in vars(arguments).items() if name in names}

@@ -1,0 +1,18 @@
+"""What an app needs that PyInstaller cannot see, and what it should leave out."""
+
+import importlib.util
+
+from PyInstaller.utils.hooks import collect_data_files, collect_submodules
+
+from whisper_ane.audio.speech import weights_file
+
+_NOT_FOR_APPS = ("generator", "cli", "server", "pyinstaller", "diagnosis", "__main__")
+
+# The public names and the helpers' functions are imported by name.
+hiddenimports = collect_submodules(
+    "whisper_ane", lambda name: name.partition(".")[2].split(".")[0] not in _NOT_FOR_APPS
+)
+excludedimports = ["whisper_ane.generator", "torch", "whisper", "huggingface_hub"]
+datas = [*collect_data_files("whisper_ane"), (str(weights_file()), "whisper_ane/assets")]
+if importlib.util.find_spec("coremltools"):
+    hiddenimports += ["coremltools.libcoremlpython", "coremltools.libmilstoragepython"]
