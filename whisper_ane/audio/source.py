@@ -67,7 +67,7 @@ class Source:
         if not (hasattr(file, "seekable") and file.seekable()):
             # An m4a keeps its index at its end, so a pipe has to be stored first.
             with writing(tempfile.gettempdir()):
-                copy = stack.enter_context(tempfile.TemporaryFile())
+                copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
                 shutil.copyfileobj(file, copy)
                 copy.seek(0)
             file = copy

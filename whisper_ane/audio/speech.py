@@ -116,4 +116,4 @@ class SpeechDetector:
 
 def gain_for(peak: Floats) -> Floats:
     """What brings a peak to between _LEVEL and full scale."""
-    return np.clip(peak, _LEVEL, 1) / np.maximum(peak, _LEVEL / _MAX_GAIN)
+    return np.divide(np.clip(peak, _LEVEL, 1), np.maximum(peak, _LEVEL / _MAX_GAIN))

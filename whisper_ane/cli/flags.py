@@ -36,7 +36,7 @@ def add_switch(parser: "argparse._ActionsContainer", flag: str, help: str) -> No
 def normalize(words: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:
     """Makes underscores dashes and gives each switch its value, so that none swallows a file."""
     switches = {flag for a in parser._actions if a.type is truth for flag in a.option_strings}
-    out, rest = [], list(words)
+    out, rest = list[str](), list(words)
     while rest:
         word = rest.pop(0)
         if word == "--":

@@ -56,6 +56,16 @@ class Request:
     prefix: Sequence[int] = ()
     start: int = 0  # in samples; it seeds sampling
     draft: Sequence[int] = ()  # a guess at the answer, checked in the prompt's pass
+    speech_until: float = 0.0  # seconds; the text may not end at an earlier timestamp
+
+
+@dataclass(frozen=True)
+class _Job:
+    request: Request
+    search: Search
+    opening: list[int]  # prompt, start tokens and prefix
+    draft: list[int]
+    limit: int  # tokens
 
 
 class Decoding:
@@ -129,49 +139,49 @@ class Decoding:
     def run(
         self, requests: Sequence[Request], temperature: float = 0.0, stop_loops: bool = False
     ) -> list[DecodingResult]:
-        special, timings = self.tokenizer.special, self.control.timings
-        searches = [new_search(self.options, special.end, temperature, r.start) for r in requests]
-        openings = [self._opening(request) for request in requests]
-        wanted = self.options.sample_len or self._context // 2
-        limits = [min(wanted, self._context + 1 - len(opening)) for opening in openings]
-        greedy = temperature == 0 and searches[0].width == 1
-        drafts = [
-            list(request.draft[: limit - 1]) if greedy else []
-            for request, limit in zip(requests, limits, strict=True)
-        ]
-        rows = [opening + draft for opening, draft in zip(openings, drafts, strict=True)]
-
+        jobs = [self._job(request, temperature) for request in requests]
         self.control.check()
-        with timings.measure("prompt"):
-            slots = sum(map(len, rows)) + sum(limits) * searches[0].width
-            cache = self._network.new_cache([request.window for request in requests], slots)
-            states = self._network.forward(rows, cache)
-            firsts = accumulate(map(len, rows), initial=0)
-            starts, lasts, sources = [], [], []
-            for index, (search, first) in enumerate(zip(searches, firsts, strict=False)):
-                opening, last = openings[index], first + len(openings[index]) - 1
-                starts.append(last - opening[::-1].index(special.start))
-                kept = self._accept(search, drafts[index], states[last:])
-                cache.truncate(index, len(opening) + kept)
-                lasts += [last + kept] * len(search.live)
-                sources += [index] * len(search.live)
-            cache.reorder(sources)
-            silences = softmax(self._network.logits(states[starts]))[:, special.no_speech].tolist()
-        with timings.measure("decode"):
-            self._search(searches, limits, cache, states[lasts], temperature, stop_loops)
-
+        with self.control.timings.measure("prompt"):
+            cache, states, silences = self._begin(jobs)
+        with self.control.timings.measure("decode"):
+            self._search(jobs, cache, states, temperature, stop_loops)
         results = []
-        for request, search, no_speech in zip(requests, searches, silences, strict=True):
-            tokens, logprob, ending = search.best()
-            timings.tokens += len(tokens) + 1
-            text = self.tokenizer.decode(tokens).strip()
+        for job, no_speech in zip(jobs, silences, strict=True):
+            tokens, logprob, ending = job.search.best()
+            self.control.timings.tokens += len(tokens) + 1
+            text, language = self.tokenizer.decode(tokens).strip(), job.request.language
             mean = logprob / (len(tokens) + 1)
             results.append(
-                DecodingResult(
-                    list(tokens), text, request.language, mean, no_speech, temperature, ending
-                )
+                DecodingResult(list(tokens), text, language, mean, no_speech, temperature, ending)
             )
         return results
+
+    def _job(self, request: Request, temperature: float) -> _Job:
+        search = new_search(self.options, self.tokenizer.special.end, temperature, request.start)
+        opening = self._opening(request)
+        limit = min(self.options.sample_len or self._context // 2, self._context + 1 - len(opening))
+        is_greedy = temperature == 0 and search.width == 1
+        return _Job(request, search, opening, list(request.draft[: limit - 1]) * is_greedy, limit)
+
+    def _begin(self, jobs: list[_Job]) -> tuple[Cache, Floats, list[float]]:
+        """The one pass over prompts and drafts. Also gives each window's chance of no speech."""
+        network, special = self._network, self.tokenizer.special
+        rows = [job.opening + job.draft for job in jobs]
+        slots = sum(map(len, rows)) + sum(job.limit * job.search.width for job in jobs)
+        cache = network.new_cache([job.request.window for job in jobs], slots)
+        states = network.forward(rows, cache)
+        starts, lasts, sources = [], [], []
+        for index, first in enumerate(accumulate(map(len, rows[:-1]), initial=0)):
+            job = jobs[index]
+            last = first + len(job.opening) - 1
+            starts.append(last - job.opening[::-1].index(special.start))
+            kept = self._accept_draft(job, states[last:])
+            cache.truncate(index, len(job.opening) + kept)
+            lasts += [last + kept] * len(job.search.live)
+            sources += [index] * len(job.search.live)
+        cache.reorder(sources)
+        silences = softmax(network.logits(states[starts]))[:, special.no_speech]
+        return cache, states[lasts], silences.tolist()
 
     def _opening(self, request: Request) -> list[int]:
         special = self.tokenizer.special
@@ -181,35 +191,32 @@ class Decoding:
         start += [special.no_timestamps] * self.options.without_timestamps
         return [*([special.previous] if prompt else []), *prompt, *start, *request.prefix]
 
-    def _accept(self, search: Search, draft: list[int], states: Floats) -> int:
+    def _accept_draft(self, job: _Job, states: Floats) -> int:
         """Takes over as much of the draft as a greedy search would have chosen."""
+        draft, network = job.draft, self._network
         if not draft:
             return 0
-        masks = self._rules.masks([draft[:length] for length in range(len(draft))])
-        kernels, vocabulary = self._network.kernels, self._network.vocabulary
-        tokens, logprobs = kernels.choose(states[: len(draft)], vocabulary, masks)
+        masks = self._rules.masks(
+            [(draft[:n], job.request.speech_until) for n in range(len(draft))]
+        )
+        tokens, logprobs = network.kernels.choose(states[: len(draft)], network.vocabulary, masks)
         for index, guess in enumerate(draft):
             if tokens[index] != [guess]:
                 return index
-            search.advance([tokens[index]], [logprobs[index]])
+            job.search.advance([tokens[index]], [logprobs[index]])
         return len(draft)
 
     def _search(
-        self,
-        searches: list[Search],
-        limits: list[int],
-        cache: Cache,
-        states: Floats,
-        temperature: float,
-        stop_loops: bool,
+        self, jobs: list[_Job], cache: Cache, states: Floats, temperature: float, stop_loops: bool
     ) -> None:
-        network, active = self._network, list(zip(searches, limits, strict=True))
-        rows = [row.tokens for search in searches for row in search.live]
+        network, choices = self._network, jobs[0].search.choices
         while True:
-            draws = [draw for search, _ in active for draw in search.draws()]
-            masks, choices = self._rules.masks(rows), searches[0].choices
+            rows = [
+                (row.tokens, job.request.speech_until) for job in jobs for row in job.search.live
+            ]
+            draws = [draw for job in jobs for draw in job.search.draws()]
             tokens, logprobs = network.kernels.choose(
-                states, network.vocabulary, masks, choices, temperature, draws
+                states, network.vocabulary, self._rules.masks(rows), choices, temperature, draws
             )
             if not all(math.isfinite(row[0]) for row in logprobs):
                 raise OptionError(
@@ -217,10 +224,11 @@ class Decoding:
                     "`whisper-ane models verify`."
                 )
             first, sources = 0, []
-            for search, limit in active:
+            for job in jobs:
+                search = job.search
                 own = slice(first, first + len(search.live))
                 parents = search.advance(tokens[own], logprobs[own])
-                if parents and len(search.live[0].tokens) >= limit:
+                if parents and len(search.live[0].tokens) >= job.limit:
                     search.stop("length")
                 elif parents and stop_loops and self._is_looping(search):
                     search.stop("loop")
@@ -232,9 +240,9 @@ class Decoding:
             self.control.check()
             if sources != list(range(len(rows))):
                 cache.reorder(sources)
-                active = [(search, limit) for search, limit in active if search.live]
-            rows = [row.tokens for search, _ in active for row in search.live]
-            states = network.forward([row[-1:] for row in rows], cache)
+                jobs = [job for job in jobs if job.search.live]
+            latest = [row.tokens[-1:] for job in jobs for row in job.search.live]
+            states = network.forward(latest, cache)
 
     def _is_looping(self, search: Search) -> bool:
         if len(search.live[0].tokens) % _LOOP_CHECK_STEPS:

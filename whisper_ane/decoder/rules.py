@@ -23,14 +23,18 @@ class TimestampRule:
         allowed = round(max_initial / SECONDS_PER_TIMESTAMP) + 1 if max_initial else None
         self._first_times = self._times[:allowed]
 
-    def banned(self, tokens: Sequence[int]) -> list[int]:
+    def banned(self, tokens: Sequence[int], speech_until: float) -> list[int]:
         times = self._times
         if not tokens:
             return [0, times.start, self._first_times.stop, self._size]
         if tokens[-1] in times:
+            # Whisper learnt to leave a window's last sentence to the next window.
+            after_end = self._end + (
+                (tokens[-1] - times.start) * SECONDS_PER_TIMESTAMP < speech_until
+            )
             if len(tokens) == 1 or tokens[-2] in times:  # just opened: text is next
-                return [times.start, times.stop]
-            return [0, self._end, times.start, tokens[-1], times.stop, self._size]
+                return [times.start, times.stop, self._end, after_end]
+            return [0, after_end, times.start, tokens[-1], times.stop, self._size]
         opened = next((token for token in reversed(tokens) if token in times), times.start)
         return [times.start, opened + 1]
 
@@ -81,12 +85,12 @@ class Rules:
         phrases = options.phrases()
         self._hotwords = HotwordRule(phrases, tokenizer) if phrases else None
 
-    def masks(self, rows: Sequence[Sequence[int]]) -> Masks:
-        """For rows of the tokens chosen so far."""
+    def masks(self, rows: Sequence[tuple[Sequence[int], float]]) -> Masks:
+        """For rows of the tokens chosen so far, each with the time before which it may not end."""
         banned, boosts = array("i"), array("f")
-        for index, tokens in enumerate(rows):
+        for index, (tokens, speech_until) in enumerate(rows):
             if self._timestamps:
-                ranges = self._timestamps.banned(tokens)
+                ranges = self._timestamps.banned(tokens, speech_until)
             else:
                 ranges = [self._times.start, self._times.stop]
             if not tokens:

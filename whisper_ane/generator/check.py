@@ -110,7 +110,7 @@ class TextCheck:
         scores = self._expected[:, np.arange(len(text)), text].mean(1)
         if not scores[SPEECH] - scores[SILENCE] >= MIN_SPEECH_ADVANTAGE:
             raise failure(
-                f"the model does not recognise speech (a known sentence scores {scores[SPEECH]:.2f} "
+                f"the model hears no speech (a known sentence scores {scores[SPEECH]:.2f} "
                 f"per token on its audio and {scores[SILENCE]:.2f} on silence)",
                 "Check that the weights and the tokenizer belong together. If the checkpoint knows "
                 "no English, pass --skip-speech-check.",

@@ -47,7 +47,7 @@ class Repository:
     def path(self, name: str) -> Path:
         control = self._control
 
-        class Reporter(tqdm):  # type: ignore[type-arg]
+        class Reporter(tqdm):
             def __init__(self, *arguments: Any, **settings: Any) -> None:
                 kept = {key: settings[key] for key in ("total", "initial") if key in settings}
                 super().__init__(file=io.StringIO(), **kept)

@@ -72,7 +72,7 @@ def width_of(matrix: Array) -> int:
 
 def widen(matrix: Array) -> Floats:
     if matrix.dtype != np.uint8:
-        return np.require(matrix, np.float32, "CA")
+        return np.require(matrix, np.float32, ["C", "A"])
     import gguf
 
     return gguf.quants.dequantize(matrix, gguf.GGMLQuantizationType.Q8_0)

@@ -7,6 +7,7 @@ from whisper_ane.control import Control
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.decoding import Decoder, Decoding, Request
 from whisper_ane.transcribe.options import WindowOptions
+from whisper_ane.transcribe.planners import Window
 
 _TRUSTED_TEMPERATURE = 0.5
 
@@ -47,7 +48,7 @@ class Context:
         """Whether the next windows' requests are known without this one's result."""
         return not self.conditioned and self.state.history is not None
 
-    def request(self, window: EncodedWindow, start: int) -> Request:
+    def request(self, planned: Window, window: EncodedWindow) -> Request:
         state = self.state
         language = state.language
         if language is None or self._options.multilingual:
@@ -59,7 +60,7 @@ class Context:
             room = max(0, self.decoding.room_beside_hotwords() - len(self._initial))
             prompt = self._initial + (state.history or [])[::-1][:room][::-1]
         prefix = self.decoding.prefix if state.history is None else []
-        return Request(window, language, prompt, prefix, start)
+        return Request(window, language, prompt, prefix, planned.start, (), planned.speech_until())
 
     def remember(self, tokens: Sequence[int], language: str, temperature: float) -> None:
         """Text that needed a high temperature would mislead the next window, so it is dropped."""

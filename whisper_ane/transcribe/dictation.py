@@ -10,7 +10,6 @@ from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.speech import CHUNK, SpeechDetector
 from whisper_ane.bundle.languages import WITHOUT_SPACES
 from whisper_ane.control import Control
-from whisper_ane.decoder.decoding import Request
 from whisper_ane.kernels.operands import Floats
 from whisper_ane.transcribe.context import Context, State
 from whisper_ane.transcribe.engine import Engine
@@ -112,7 +111,7 @@ class Dictation:
         """The text after what is committed, its language, and the temperature that it took."""
         decoding = self._context.decoding
         encoded = self._engine.submit_window(window, self._control)()
-        request: Request = self._context.request(encoded, window.start)
+        request = self._context.request(window, encoded)
         prefix = [*request.prefix, *self._committed]
         room = max(0, decoding.room_beside_hotwords() - len(prefix))
         request = replace(

@@ -101,7 +101,7 @@ class Pipeline:
         self, windows: Sequence[Window], encoded: Sequence[EncodedWindow]
     ) -> Iterator[Step]:
         context = self._context
-        requests = [context.request(e, w.start) for w, e in zip(windows, encoded, strict=True)]
+        requests = [context.request(w, e) for w, e in zip(windows, encoded, strict=True)]
         results = decode_with_retries(context.decoding, self._options, windows, requests)
         for window, request, result in zip(windows, requests, results, strict=True):
             segments, heard = self._read(window, request, result)

@@ -20,13 +20,13 @@ def chunks(seconds: float) -> int:
     return round(seconds * SAMPLE_RATE / CHUNK)
 
 
-SPEECH, QUIET = 0.5, 0.35  # probabilities: above one is speech, below the other a pause
+CERTAIN, SPEECH, QUIET = 0.9, 0.5, 0.35  # probabilities of speech; below QUIET is a pause
 MARGIN = chunks(0.5)  # kept on both sides of speech
 _LONG_GAP = chunks(3)  # ends a window: the decoder invents text over long gaps
 _GOOD_PAUSE = chunks(0.6)
 _WINDOW = WINDOW_SAMPLES // CHUNK
 _SCAN = 16 * SAMPLE_RATE
-_UNHEARD_SPEECH = 1.0  # seconds that justify another window
+_UNHEARD_SPEECH = 0.8  # seconds after the last timestamp; less may be its imprecision
 _SHORTEST_ADVANCE = 0.5
 
 
@@ -52,6 +52,12 @@ class Window:
         """Seconds into the window between which its text lies."""
         heard = np.flatnonzero(self.speech > QUIET) if self.speech is not None else NOTHING
         return ((int(heard[0]) + 0.5) * CHUNK / SAMPLE_RATE if len(heard) else 0.0), self.duration
+
+    def speech_until(self) -> float:
+        """Text that ends before this time has left out what is surely speech."""
+        certain = np.flatnonzero(self.speech > CERTAIN) if self.speech is not None else NOTHING
+        count = chunks(_UNHEARD_SPEECH)
+        return int(certain[-count]) * CHUNK / SAMPLE_RATE if len(certain) >= count else 0.0
 
     def speech_seconds(self, after: float = 0.0) -> float:
         assert self.speech is not None

@@ -7,9 +7,9 @@ from whisper_ane.decoder.decoding import Decoding, Request
 from whisper_ane.decoder.loops import loop_length
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.transcribe.options import WindowOptions
-from whisper_ane.transcribe.planners import Window
+from whisper_ane.transcribe.planners import CERTAIN, SPEECH, Window
 
-_CERTAIN, _CERTAIN_SHARE = 0.9, 0.5
+_CERTAIN_SHARE = 0.3  # of what was detected; noises that pass for speech barely pass
 _DOUBTFUL_LOGPROB = -0.7
 
 
@@ -31,8 +31,8 @@ def is_silence(result: DecodingResult, window: Window, options: WindowOptions) -
         return True
     if window.speech is None:
         return False
-    heard = window.speech[window.speech > 0.5]
-    if (heard > _CERTAIN).sum() > _CERTAIN_SHARE * len(heard):
+    heard = window.speech[window.speech > SPEECH]
+    if (heard > CERTAIN).sum() > _CERTAIN_SHARE * len(heard):
         return False
     return suspected or result.avg_logprob < _DOUBTFUL_LOGPROB or _is_repetitive(result, options)
 

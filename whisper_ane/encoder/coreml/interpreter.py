@@ -54,7 +54,7 @@ class Interpreter:
         return getattr(self, f"op_{op.kind}")
 
     def _half(self, x: Array) -> Floats:
-        return self._round(np.require(x, np.float32, "CW"))
+        return self._round(np.require(x, np.float32, ["C", "W"]))
 
     def op_const(self, val: Array) -> Array:
         return val
@@ -114,7 +114,7 @@ class Interpreter:
             rest["groups"] == 1 and (rest["dilations"] == 1).all() and rest["pad_type"] != "same"
         )
         _require(plain and x.ndim == 4 and x.shape[::2] == (1, 1), "this kind of convolution")
-        columns = np.pad(x[0, :, 0], [(0, 0), pad[2:]]) if pad.any() else x[0, :, 0]
+        columns = np.pad(x[0, :, 0], [(0, 0), (pad[2], pad[3])]) if pad.any() else x[0, :, 0]
         taps = np.lib.stride_tricks.sliding_window_view(columns, weight.shape[3], axis=1)
         taps = taps[:, :: strides[1]].transpose(0, 2, 1)
         y = weight.reshape(len(weight), -1) @ taps.reshape(-1, taps.shape[2])

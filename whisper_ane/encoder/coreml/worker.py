@@ -46,7 +46,7 @@ def serve(
 ) -> None:
     entries = [Stage.from_message(stage) for stage in stages]
     coremltools = import_coremltools(entries[0].simulated)
-    loaded = []
+    loaded: list[LoadedStage] = []
     for stage in entries:
         channel.send(loading=len(loaded))
         model = stage.load(coremltools, COMPUTE_UNITS[units])

@@ -184,7 +184,7 @@ def _with_own_settings(
     language = next((code for code, token in special.languages.items() if token in forced), None)
     if language == "en" and not generation:
         language = None  # every stock config.json forces English, and fine-tunes inherit that
-    own = {
+    own: dict[str, Any] = {
         "language": settings.get("language") or language,
         "task": settings.get("task") or ("translate" if special.translate in forced else None),
         "suppress_tokens": settings.get("suppress_tokens"),
