@@ -195,8 +195,9 @@ def _with_own_settings(
     for key, value in own.items():
         try:
             if value is not None:
-                value = language_code(str(value).strip("<|>")) if key == "language" else value
-                description = replace(description, **{key: value})
+                if key == "language":
+                    own[key] = language_code(str(value).strip("<|>"))
+                description = replace(description, **{key: own[key]})
         except (Flaw, OptionError, TypeError):
             log.warning("The checkpoint's %s does not fit it, so the default is used.", key)
     return description

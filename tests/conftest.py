@@ -1,0 +1,119 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import whisper_ane
+from whisper_ane import machine
+from whisper_ane.files import locked
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+if "PYTEST_XDIST_WORKER" in os.environ:  # the other test process has the other core
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("mac") and not machine.is_apple_silicon():
+        pytest.skip("needs Apple Silicon")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_home(tmp_path_factory):
+    """Models are generated once for all test processes. WHISPER_ANE_TEST_HOME keeps them."""
+    base = tmp_path_factory.getbasetemp()
+    default = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "home"
+    folder = Path(os.environ.get("WHISPER_ANE_TEST_HOME", default))
+    os.environ["WHISPER_ANE_HOME"] = str(folder)
+    return folder
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty one, for this test alone."""
+    monkeypatch.setenv("WHISPER_ANE_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def once(shared_home):
+    """Makes a file or folder the first time that any test process asks for it."""
+
+    def get(name, make):
+        path = shared_home / "made" / name
+        with locked(path.with_name(f"{name}.lock")):
+            if not path.exists():
+                make(path)
+        return path
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def tiny_path():
+    return whisper_ane.generate("tiny", decoder_weights="f16")
+
+
+@pytest.fixture(scope="session")
+def base_path():
+    return whisper_ane.generate("base")
+
+
+@pytest.fixture(scope="session")
+def mini_source(once):
+    def make(path):
+        from tests.oracles import random_model
+
+        random_model().save_pretrained(path)
+
+    return once("mini", make)
+
+
+@pytest.fixture(scope="session")
+def mini_path(mini_source):
+    """Random weights: quick, for tests that need no real text."""
+    return whisper_ane.generate(mini_source, skip_speech_check=True)
+
+
+@pytest.fixture
+def mini_copy(mini_path, home):
+    return shutil.copytree(mini_path, home / "models/mini")
+
+
+@pytest.fixture(scope="session")
+def whisper_cpp_folder(once, tiny_path):
+    return once("whisper.cpp", lambda path: whisper_ane.export(tiny_path, path, "whisper.cpp"))
+
+
+@pytest.fixture(scope="session")
+def tiny_ggml(whisper_cpp_folder):
+    """It runs on the q8_0 kernels, which makes it the quickest model that gives real text."""
+    return whisper_cpp_folder / "ggml-tiny.bin"
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_ggml):
+    with whisper_ane.load_model(tiny_ggml, "cpu") as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def exact_tiny(tiny_path):
+    """All arithmetic in float32."""
+    with whisper_ane.load_model(tiny_path, "cpu", kernels="numpy") as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def base(base_path):
+    with whisper_ane.load_model(base_path, "cpu") as model:
+        yield model

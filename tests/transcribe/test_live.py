@@ -1,0 +1,119 @@
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+import soxr
+
+from scripts.speech_set import error_rate
+from tests.support import (
+    RATE,
+    TRAIN,
+    TRAIN_WORDS,
+    WEATHER,
+    WEATHER_WORDS,
+    clip,
+    join,
+    noise,
+    recordings,
+    until,
+    words,
+)
+from whisper_ane import AudioError, load_audio
+from whisper_ane.control import Control
+from whisper_ane.transcribe.dictation import Dictation
+from whisper_ane.transcribe.options import WindowOptions
+
+
+def pieces(audio, size=RATE // 10):
+    return (audio[at : at + size] for at in range(0, len(audio), size))
+
+
+def dictate(model, audio, guess_every):
+    """Never behind the speaker, whatever the machine's speed."""
+    dictation, updates = Dictation(model.engine, WindowOptions(language="en"), Control()), []
+    for index, piece in enumerate(pieces(audio), 1):
+        updates += dictation.hear(piece)
+        updates += filter(None, [index % guess_every == 0 and dictation.guess()])
+    return [*updates, *dictation.finish()]
+
+
+def committed(updates):
+    return "".join(update.committed for update in updates)
+
+
+def test_words_are_committed_during_an_utterance_which_ends_at_its_pause(tiny):
+    updates = dictate(tiny, join(TRAIN, 1.5, WEATHER), 7)
+    assert words(committed(updates)) == TRAIN_WORDS + WEATHER_WORDS
+    first_end = next(index for index, update in enumerate(updates) if update.is_utterance_end)
+    assert words(committed(updates[: first_end + 1])) == TRAIN_WORDS
+    assert committed(updates[:first_end]) and all(
+        update.tentative for update in updates[2:first_end]
+    )
+
+
+def test_a_chapter_in_100_ms_pieces_is_nearly_as_good_as_the_file(base):
+    item = min(recordings("long"), key=lambda item: item.seconds)
+    live = committed(dictate(base, load_audio(item.path), 30))
+    assert error_rate([item], [live]) <= error_rate([item], [base.transcribe(item.path).text]) + 1.5
+
+
+@pytest.mark.parametrize("size", [37, 4800, 10**7])
+def test_pieces_of_any_size_at_any_rate(tiny, size):
+    audio = soxr.resample(join(TRAIN, 1.5, WEATHER), RATE, 48_000)
+    with tiny.stream(sample_rate=48_000) as live:
+        for piece in pieces(np.stack([audio, audio], 1), size):
+            live.feed(piece)
+        live.finish()
+        assert words(committed(live)) == TRAIN_WORDS + WEATHER_WORDS
+
+
+def test_behind_the_speaker_it_skips_guesses_and_no_audio(tiny, monkeypatch):
+    submit, calls, gate = tiny.engine.submit_window, [], threading.Event()
+    monkeypatch.setattr(
+        tiny.engine, "submit_window", lambda *a: calls.append(gate.wait()) or submit(*a)
+    )
+    with tiny.stream(language="en") as live:
+        buffer = np.zeros(RATE // 10, np.float32)  # an audio callback reuses its own
+        for piece in pieces(join(TRAIN, 1.5, WEATHER, 1.5, TRAIN)):
+            buffer[: len(piece)] = piece
+            live.feed(buffer[: len(piece)])
+        live.finish()
+        gate.set()
+        assert words(committed(live)) == TRAIN_WORDS + WEATHER_WORDS + TRAIN_WORDS
+    assert len(calls) <= 4
+
+
+def test_an_hour_takes_flat_memory(tiny):
+    dictation, minute, held = (
+        Dictation(tiny.engine, WindowOptions(language="en"), Control()),
+        noise(60, 0.001),
+        [],
+    )
+    tracemalloc.start()
+    for index in range(60):
+        for piece in pieces(join(WEATHER, minute) if index % 10 == 0 else minute, 5 * RATE):
+            list(dictation.hear(piece))
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[-1] < held[9] + 200_000
+
+
+def test_errors_reach_the_reader_and_a_finished_stream_takes_no_more(tiny):
+    with tiny.stream() as live:
+        live.feed(np.float32([0, np.nan]))
+        with pytest.raises(AudioError, match="NaN"):
+            list(live)
+        live.finish()
+        with pytest.raises(AudioError, match="finished"):
+            live.feed(clip(TRAIN))
+
+
+def test_poll_does_not_wait_and_cancel_ends_the_stream(tiny):
+    cancel = threading.Event()
+    with tiny.stream(cancel=cancel) as live:
+        assert live.poll() == []
+        live.feed(join(WEATHER, 2))
+        assert words(committed(until(live.poll))) == WEATHER_WORDS
+        cancel.set()
+        assert list(live) == []
