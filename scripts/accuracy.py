@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import peers
-from speech_set import Recording, error_rate, print_table, recordings
+from speech_set import Recording, error_rate, print_table, recordings, windows_of_long
 
 import whisper_ane
 
@@ -138,9 +138,7 @@ def words(name: str) -> None:
     def reference() -> list[Any]:
         return [first_window(openai(name).transcribe(w, fp16=False, **options)) for w in windows]
 
-    audio = [whisper_ane.load_audio(item.path) for item in recordings("long")]
-    windows = [x[at : at + 480_000] for x in audio for at in range(0, len(x) - 480_000, 480_000)]
-    gaps = []
+    windows, gaps = windows_of_long(), []
     for window, theirs in zip(windows, remembered(f"word times {name}", reference), strict=True):
         own = first_window(ours(name).transcribe(window, vad=False, **options))
         texts = ([word["word"] for word in side] for side in (own, theirs))

@@ -77,3 +77,14 @@ def whisper_cpp(name: str, **settings: Any) -> Any:
     path = str(whisper_cpp_file(name))
     quiet = {"print_progress": False, "redirect_whispercpp_logs_to": None}
     return Model(path, n_threads=THREADS, **quiet, **settings)
+
+
+def whisper_cpp_timings(model: Any) -> str:
+    """What it would log."""
+    import _pywhispercpp as native
+
+    lines: list[str] = []
+    native.whisper_log_set(lambda level, text: lines.append(text))
+    model.print_timings()
+    native.whisper_log_set(None)
+    return "".join(lines)

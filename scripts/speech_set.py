@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 FOLDER = Path(os.environ.get("WHISPER_ANE_SPEECH", Path(__file__).parents[2] / "shared/speech"))
 
@@ -28,6 +29,16 @@ def recordings(*sets: str) -> list[Recording]:
         for row in map(json.loads, manifest.read_text().splitlines())
         if row["set"] in sets
     ]
+
+
+def windows_of_long(count: int | None = None) -> list[Any]:
+    """Every whole 30 s of `long`, or `count` of them, evenly spread."""
+    from whisper_ane import load_audio
+
+    audio = [load_audio(item.path) for item in recordings("long")]
+    windows = [x[at : at + 480_000] for x in audio for at in range(0, len(x) - 480_000, 480_000)]
+    count = min(count or len(windows), len(windows))
+    return [windows[index * len(windows) // count] for index in range(count)]
 
 
 def error_rate(items: Sequence[Recording], texts: Sequence[str]) -> float:

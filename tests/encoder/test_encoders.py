@@ -16,7 +16,7 @@ from whisper_ane.encoder.coreml.interpreter import Interpreter
 @pytest.fixture(scope="module")
 def features():
     with torch.no_grad():
-        return openai_tiny().encoder(mel_of(clip(WEATHER))[None])[0].numpy()
+        return openai_tiny().encoder(mel_of(clip(TRAIN))[None])[0].numpy()
 
 
 def worst_cosine(a, b):
@@ -24,7 +24,7 @@ def worst_cosine(a, b):
 
 
 def test_the_cpu_encoder_matches_openai_whisper(exact_tiny, tiny, features):
-    mel = mel_of(clip(WEATHER)).numpy().T
+    mel = mel_of(clip(TRAIN)).numpy().T
     assert_allclose(exact_tiny.engine.encoder.features(mel, Control()), features, atol=0.01)
     assert (
         worst_cosine(
@@ -35,7 +35,7 @@ def test_the_cpu_encoder_matches_openai_whisper(exact_tiny, tiny, features):
 
 
 def test_the_saved_package_s_worst_frame(tiny_path, features):
-    mel = mel_of(clip(WEATHER)).numpy()[None, :, None]
+    mel = mel_of(clip(TRAIN)).numpy()[None, :, None]
     found = Interpreter(tiny_path / "encoder-0.mlpackage").run({"input": mel})["output"]
     assert worst_cosine(found[0, :, 0].T, features) >= 0.99
 

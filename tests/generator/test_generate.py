@@ -13,7 +13,20 @@ from numpy.testing import assert_allclose
 
 import whisper_ane
 from tests.oracles import openai_tiny, random_model, save_pt, transformers_logits
-from tests.support import COMMAND, TRAIN, TRAIN_WORDS, cli, clip, python, run, start, tool, words
+from tests.support import (
+    COMMAND,
+    TRAIN,
+    TRAIN_WORDS,
+    WEATHER,
+    WEATHER_WORDS,
+    cli,
+    clip,
+    python,
+    run,
+    start,
+    tool,
+    words,
+)
 from whisper_ane import CoreMLError, ModelError, OptionError, load_model
 from whisper_ane.files import digest_of, files_under, stamp_of
 
@@ -203,7 +216,7 @@ def test_hub_refusals(hub, home, name, message):
 
 def test_whisper_cli_transcribes_with_our_export(tiny_ggml):
     done = run(
-        tool("whisper-cli"), "-m", tiny_ggml, "-f", TRAIN, "-nt", "-bs", "1", "-t", "2", "-ng"
+        tool("whisper-cli"), "-m", tiny_ggml, "-f", TRAIN, "-nt", "-bs", "1", "-t", "1", "-ng"
     )
     assert words(done.stdout) == TRAIN_WORDS
 
@@ -226,7 +239,7 @@ def test_the_exported_encoder_has_whisper_cpp_s_signature(whisper_cpp_folder):
 @pytest.mark.parametrize("kind", ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0"])
 def test_we_transcribe_with_whisper_quantize_s_files(tiny_ggml, tmp_path, kind):
     run(tool("whisper-quantize"), tiny_ggml, tmp_path / "ggml.bin", kind)
-    assert words(load_model(tmp_path / "ggml.bin", "cpu").transcribe(TRAIN).text) == TRAIN_WORDS
+    assert words(load_model(tmp_path / "ggml.bin", "cpu").transcribe(WEATHER).text) == WEATHER_WORDS
 
 
 def test_nan_in_a_ggml_file_is_refused(tiny_ggml, tmp_path):

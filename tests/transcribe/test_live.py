@@ -42,8 +42,8 @@ def committed(updates):
     return "".join(update.committed for update in updates)
 
 
-def test_words_are_committed_during_an_utterance_which_ends_at_its_pause(tiny):
-    updates = dictate(tiny, join(TRAIN, 1.5, WEATHER), 7)
+def test_words_are_committed_during_an_utterance_which_ends_at_its_pause(base):
+    updates = dictate(base, join(TRAIN, 1.5, WEATHER), 7)
     assert words(committed(updates)) == TRAIN_WORDS + WEATHER_WORDS
     first_end = next(index for index, update in enumerate(updates) if update.is_utterance_end)
     assert words(committed(updates[: first_end + 1])) == TRAIN_WORDS

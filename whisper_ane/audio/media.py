@@ -5,6 +5,7 @@ import logging
 import os
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -18,6 +19,7 @@ _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4",
 _BLOCK_SECONDS = 2
 _GAP_SECONDS = (0.1, 600)  # jumps in time that are filled with silence; others are clock noise
 _READ_RETRIES = 200
+_SEARCH_BYTES = 1 << 20
 _PLAYLISTS = {"concat", "dash", "hls", "imf", "sdp"}
 
 log = logging.getLogger(__name__)
@@ -72,28 +74,47 @@ class Media:
             import av
         except ImportError:
             raise AudioError("Files need PyAV: `pip install av`, or pass an array.") from None
-        self._name, self._damaged = name, False
-        self._errors: tuple[type[Exception], ...] = (av.FFmpegError, EOFError)
-        view = _View(file, origin)
+        self._file, self._name, self._track, self._damaged = file, name, track, False
+        self._av, self._errors = av, (av.FFmpegError, EOFError)
+        self._open(origin)
+        self.channels: int = self._stream.codec_context.channels
+        length = self._container.duration
+        self.duration: float | None = length / 1e6 if length and length > 0 else None
+
+    def _open(self, origin: int) -> None:
+        view = _View(self._file, origin)
         if not view.size:
-            raise AudioError(f"{name} is empty. Check the program that wrote it.")
+            raise AudioError(f"{self._name} is empty. Check the program that wrote it.")
         # No protocol is allowed, so nothing that the file names can be fetched or opened.
         options = {"protocol_whitelist": "none"}
         if _wav_understates_length(view):
             options["ignore_length"] = "1"
         view.seek(0)
         try:
-            self._container: Any = av.open(view, "r", options=options, metadata_errors="ignore")
+            container = self._av.open(view, "r", options=options, metadata_errors="ignore")
         except self._errors:
             raise self._not_audio() from None
         try:
-            self._stream = self._choose(track)
+            self._stream = self._choose(container, self._track)
         except AudioError:
-            self._container.close()
+            container.close()
             raise
-        self.channels: int = self._stream.codec_context.channels
-        length = self._container.duration
-        self.duration: float | None = length / 1e6 if length and length > 0 else None
+        self._container: Any = container
+        self._origin = origin
+
+    def _open_next_link(self, after: int) -> bool:
+        """FFmpeg gives up where a chained Ogg changes its rate, but opens that part on its own."""
+        before, view = self._container, _View(self._file, self._origin)
+        for start in (
+            range(after + 1, view.size, _SEARCH_BYTES) if before.format.name == "ogg" else ()
+        ):
+            view.seek(start)
+            if (found := view.read(_SEARCH_BYTES + 5).find(b"OggS\0\2")) >= 0:
+                with suppress(AudioError):
+                    self._open(self._origin + start + found)
+                    before.close()
+                break
+        return self._container is not before
 
     def _not_audio(self) -> AudioError:
         return AudioError(
@@ -101,10 +122,10 @@ class Media:
             "Pass the recording itself: playlists and links are not followed."
         )
 
-    def _choose(self, track: int | None) -> Any:
-        if self._container.format.name in _PLAYLISTS:
+    def _choose(self, container: Any, track: int | None) -> Any:
+        if container.format.name in _PLAYLISTS:
             raise self._not_audio()
-        tracks = self._container.streams.audio
+        tracks = container.streams.audio
         if not tracks:
             raise AudioError(f"{self._name} has no audio track. Pass a file with sound.")
         if track is None:
@@ -130,12 +151,16 @@ class Media:
         if not total:
             raise AudioError(f"{self._name} holds no audio that can be decoded. Check the file.")
         if self._damaged and not channel:
-            log.warning("%s is damaged. What could be read of it was transcribed.", self._name)
+            log.warning(
+                "%s is damaged or has gaps. What could be read of it was transcribed.", self._name
+            )
 
     def _frames(self) -> Iterator[Any]:
-        for _ in range(_READ_RETRIES):
+        failures = reached = 0
+        while failures < _READ_RETRIES:
             try:
                 for packet in self._container.demux(self._stream):
+                    reached = packet.pos or reached
                     self._damaged |= (
                         packet.is_corrupt and not self._stream.codec_context.name.startswith("pcm")
                     )
@@ -145,9 +170,12 @@ class Media:
                         self._damaged = True
                 return
             except self._errors:
-                self._damaged = True
+                if self._open_next_link(reached):
+                    reached = 0
+                else:
+                    self._damaged, failures = True, failures + 1
             except IndexError:  # PyAV's answer to a stream that appears part-way
-                continue
+                failures += 1
 
     def _native_blocks(self) -> Iterator[tuple[int, Array]]:
         """Runs of [frame, channel] in the file's own rate and type, with gaps as silence."""
@@ -165,7 +193,7 @@ class Media:
                 yield form[0], self._join(planes, *form[1:])
                 held = 0
             if has_gap:
-                self._damaged |= form is not None and self._container.format.name in ("flac", "ogg")
+                self._damaged |= form is not None  # some demuxers skip damage without a word
                 for left in range(round(gap * rate), 0, -rate):
                     yield rate, np.zeros((min(left, rate), channels), np.float32)
             sources = frame.planes

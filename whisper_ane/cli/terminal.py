@@ -1,6 +1,7 @@
 """Progress, warnings and errors, all on stderr."""
 
 import logging
+import os
 import sys
 from typing import Any, TextIO
 
@@ -59,7 +60,9 @@ class ProgressBars:
             self.__exit__()
             counts = "{n_fmt}/{total_fmt}" + {"download": "B", "transcribe": " s"}.get(stage, "")
             layout = "{desc} {percentage:3.0f}%|{bar}| " + counts + " [{elapsed}]"
-            _bar = tqdm(bar_format=layout, unit_scale=stage == "download", leave=False)
+            # tqdm shows nothing on a terminal that reports no size.
+            size = {} if all(os.get_terminal_size(2)) else {"ncols": 80, "nrows": 24}
+            _bar = tqdm(bar_format=layout, unit_scale=stage == "download", leave=False, **size)
             self._shown = stage
         _bar.n, _bar.total = round(progress.done), progress.total and round(progress.total)
         _bar.set_description_str(detail or self._title)

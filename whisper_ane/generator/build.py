@@ -1,6 +1,5 @@
 """Builds and checks a bundle, one stage at a time."""
 
-from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -25,6 +24,7 @@ from whisper_ane.bundle.store import open_folder
 from whisper_ane.control import Control
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.network import Network
+from whisper_ane.encoder.coreml.exchange import pack_outputs
 from whisper_ane.encoder.coreml.worker import INPUT, OUTPUT
 from whisper_ane.encoder.cpu import CpuEncoder
 from whisper_ane.errors import blaming
@@ -37,7 +37,7 @@ from whisper_ane.generator.reference import Reference
 from whisper_ane.generator.sources import Source
 from whisper_ane.generator.stages import CrossStage, encoder_stage, plan_stages
 from whisper_ane.kernels import load_kernels
-from whisper_ane.kernels.operands import Array, Floats
+from whisper_ane.kernels.operands import Floats
 
 
 def build(
@@ -95,7 +95,7 @@ class _Builder:
         text = TextCheck(self._checkpoint, reference)
         if speech_check:
             text.check_speech()
-        window = EncodedWindow(tuple(self._write_packages(reference)), self._kernels.name)
+        window = self._write_packages(reference)
         self._report("writing the decoder")
         bundle = self._write_rest(filters, source)
         self._report("checking the decoder")
@@ -107,8 +107,8 @@ class _Builder:
         text.check_decoder(network, window, "the Core ML encoder", self._compression)
         self._report("done")
 
-    def _write_packages(self, reference: Reference) -> Iterator[Array]:
-        """Yields the sample clip's packed keys and values, as the packages computed them.
+    def _write_packages(self, reference: Reference) -> EncodedWindow:
+        """Returns the sample clip's window, as the packages computed it.
 
         An fp16 stage must match the reference, given the reference's input. Compressed stages
         differ frame by frame, so they run in a chain and the decoder judges the result.
@@ -124,15 +124,15 @@ class _Builder:
                 check_output(name, x, reference.states[layers.stop])
                 x = x if layers is self._stages[-1] else reference.states[layers.stop]
         heads = self._dims.text_heads
+        size = self._kernels.window_bytes(heads, self._dims.n_audio_ctx)
+        packed = np.empty((self._dims.n_text_layer, size), np.uint8)
         for index, layers in enumerate(self._cross_stages):
             cross = CrossStage(self._checkpoint, layers)
             outputs = self._write_package(f"cross-kv-{index}", cross, x, cross.output_names)
             for name in () if self._compression else outputs:
                 check_output(name, outputs[name], reference.cross(name))
-            for layer in layers:
-                keys, values = (outputs[f"{part}_{layer}"][0, :, 0].T for part in ("key", "value"))
-                packed = np.empty(self._kernels.window_bytes(heads, len(keys)), np.uint8)
-                yield self._kernels.pack_window(keys, values, heads, packed)
+            pack_outputs(outputs, self._kernels, heads, packed)
+        return EncodedWindow(tuple(packed), self._kernels.name)
 
     def _write_package(
         self, name: str, module: nn.Module, x: Floats, outputs: list[str]

@@ -11,7 +11,7 @@ from whisper_ane.bundle.description import Dimensions
 from whisper_ane.errors import CoreMLError
 from whisper_ane.files import writing
 from whisper_ane.kernels import Kernels
-from whisper_ane.kernels.operands import Array, Floats
+from whisper_ane.kernels.operands import Array, Floats, Heads
 
 SLOTS = 2  # so that the worker always has its next window
 
@@ -41,4 +41,13 @@ class Exchange:
 def require_numbers(values: Array) -> None:
     # The sum is one quick pass, and fp16 values cannot overflow it.
     if not np.isfinite(values.sum(dtype=np.float32)):
-        raise CoreMLError("it returned NaN or infinite values")
+        raise CoreMLError("the encoder returned NaN or infinite values")
+
+
+def pack_outputs(outputs: dict[str, Floats], kernels: Kernels, heads: Heads, layers: Array) -> None:
+    """Packs each key_N and value_N of a stage into layers[N]."""
+    for layer in (int(name[4:]) for name in outputs if name.startswith("key_")):
+        keys, values = (outputs[f"{part}_{layer}"][0, :, 0].T for part in ("key", "value"))
+        require_numbers(keys)
+        require_numbers(values)
+        kernels.pack_window(keys, values, heads, layers[layer])

@@ -83,6 +83,16 @@ class Interpreter:
     def op_mul(self, x: Array, y: Array) -> Array:
         return x * y
 
+    # A norm whose gains are all one stays in these parts: the converter does not fuse it.
+    def op_sub(self, x: Array, y: Array) -> Array:
+        return x - y
+
+    def op_reduce_mean(self, x: Array, axes: Array, keep_dims: Array) -> Array:
+        return x.mean(tuple(axes), keepdims=bool(keep_dims))
+
+    def op_rsqrt(self, x: Array, epsilon: Array) -> Array:
+        return 1 / np.sqrt(x + epsilon)
+
     def op_gelu(self, x: Array, mode: Array) -> Array:
         _require(mode == "EXACT", "an approximate gelu")
         return gelu(x)

@@ -8,7 +8,7 @@ import numpy as np
 
 from whisper_ane.kernels.operands import Array
 
-_TYPES = {"FLOAT16": "<f2", "FLOAT32": "<f4", "INT8": "i1", "UINT8": "u1"}
+_TYPES = {"FLOAT16": "<f2", "FLOAT32": "<f4", "INT8": "i1", "UINT8": "u1", "UINT32": "<u4"}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from whisper_ane.bundle.description import Dimensions
 from whisper_ane.encoder.coreml import COMPUTE_UNITS
 from whisper_ane.encoder.coreml.cache import Stage
-from whisper_ane.encoder.coreml.exchange import Exchange, require_numbers
+from whisper_ane.encoder.coreml.exchange import Exchange, pack_outputs, require_numbers
 from whisper_ane.encoder.coreml.runtime import import_coremltools
 from whisper_ane.helper import Channel
 from whisper_ane.kernels import load_kernels
@@ -63,11 +63,7 @@ def serve(
             outputs = run(x)
             x = outputs.pop(OUTPUT, x)
             packing -= time.perf_counter()
-            for layer in (int(name[4:]) for name in outputs if name.startswith("key_")):
-                keys, values = (outputs[f"{part}_{layer}"][0, :, 0].T for part in ("key", "value"))
-                require_numbers(keys)
-                require_numbers(values)
-                packer.pack_window(keys, values, dims.text_heads, answer[layer])
+            pack_outputs(outputs, packer, dims.text_heads, answer)
             packing += time.perf_counter()
         if not packed:
             require_numbers(x)

@@ -58,9 +58,10 @@ static void rescore(const choose_job *j, int row, float *logits, float *scratch)
     int32_t tokens[MAX_CHOICES];
     float values[MAX_CHOICES];
     find_best(tokens, values, j->count, logits, v->padded);
-    /* The best estimate may itself be too high. */
-    const float best = fminf(values[0], exact_logit(v, tokens[0], x, scratch));
-    const float limit = fminf(best - SHORTLIST_DEPTH, values[j->count - 1]);
+    /* The best estimates may themselves be too high. */
+    for (int i = 0; i < j->count; i++) values[i] = fminf(values[i], exact_logit(v, tokens[i], x, scratch));
+    float limit = values[0] - SHORTLIST_DEPTH;
+    for (int i = 1; i < j->count; i++) limit = fminf(limit, values[i]);
     int waiting = -1; /* scored one find later, while its weights arrive */
     for (int start = 0; start < v->padded; start += LANES) {
         vf hopes = fused(load(v->steps + start), splat(doubt), load(logits + start));
@@ -80,14 +81,15 @@ static void rescore(const choose_job *j, int row, float *logits, float *scratch)
 }
 
 /* Whisper's rule: when the timestamps together outweigh the best other token, one of them is next. */
-static void prefer_timestamps(const choose_job *j, float *logits) {
+static bool prefer_timestamps(const choose_job *j, float *logits) {
     const int begin = j->times_begin, end = j->times_end, padded = j->screen.v.padded;
     const float best = largest(logits + begin, end - begin);
-    if (best == -INFINITY) return;
+    if (best == -INFINITY) return false;
     const float other = fmaxf(largest(logits, begin), largest(logits + end, padded - end));
-    if (best + logf(mass(logits + begin, end - begin, best, 1)) <= other) return;
+    if (best + logf(mass(logits + begin, end - begin, best, 1)) <= other) return false;
     ban(logits, 0, begin);
     ban(logits, end, padded);
+    return true;
 }
 
 static int sample(const float *logits, int padded, int best, float temperature, float draw) {
@@ -114,8 +116,9 @@ static void choose_row(const void *job, int row, int thread) {
     ban(logits, v->tokens, v->padded);
     for (size_t i = 0; i < j->suppressed_count; i++) logits[j->suppressed[i]] = -INFINITY;
     for (int i = 0; i < BANNED_RANGES; i++) ban(logits, banned[2 * i], banned[2 * i + 1]);
-    rescore(j, row, logits, j->scratch + (size_t)thread * v->width);
-    prefer_timestamps(j, logits);
+    float *scratch = j->scratch + (size_t)thread * v->width;
+    rescore(j, row, logits, scratch);
+    if (prefer_timestamps(j, logits) && j->count > 1) rescore(j, row, logits, scratch); /* new runners-up */
     find_best(tokens, logprobs, j->count, logits, v->padded);
     if (logprobs[0] == -INFINITY) return;
     const float log_total = logprobs[0] + logf(mass(logits, v->padded, logprobs[0], 1));
