@@ -1,19 +1,20 @@
 """What the runtime costs an app. Usage: footprint.py [sharing] [start] [memory] [weights]"""
 
 import argparse
+import compileall
 import functools
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-import wave
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import numpy as np
 import peers
-from speech_set import error_rate, print_table, recordings, windows_of_long
+from speech_set import error_rate, print_table, recordings, windows_of_long, write_wav
 from speed import interleaved, our_decoding
 
 import whisper_ane
@@ -97,6 +98,7 @@ def start() -> None:
         subprocess.run([sys.executable, "-c", f"{source}; import os; os._exit(0)"], check=True)
         return time.perf_counter() - began
 
+    compileall.compile_dir(whisper_ane.__path__[0], quiet=1)  # as pip did for the peer
     sources = {"whisper-ane": LOAD_OURS, "faster-whisper": load_faster()}
     times = interleaved(
         {k: functools.partial(until_ready, v) for k, v in sources.items()}, 2 * RUNS + 1
@@ -116,12 +118,10 @@ def peak_of_run(model: object, path: str) -> float:
 
 def memory() -> None:
     item = max(recordings("long"), key=lambda item: item.seconds)
-    pcm, rows = (whisper_ane.load_audio(item.path) * 32767).astype("<i2"), []
+    audio, rows = whisper_ane.load_audio(item.path), []
     for repeats in (1, 10):
         with tempfile.NamedTemporaryFile(suffix=".wav") as file:
-            with wave.open(file.name, "wb") as out:
-                out.setparams((1, 2, 16_000, 0, "NONE", ""))
-                out.writeframes(np.tile(pcm, repeats).tobytes())
+            write_wav(Path(file.name), np.tile(audio, repeats))
             theirs = f"{load_faster()}; list(model.transcribe({file.name!r}, beam_size=1)[0])"
             peaks = peak_of_run("base", file.name), peak_megabytes("-c", theirs)
         rows.append([f"{repeats * item.seconds / 60:.1f} minutes", *(f"{mb:.0f}" for mb in peaks)])

@@ -56,16 +56,20 @@ def faster_whisper(name: str) -> Any:
     )
 
 
+def write_whisper_cpp_f16(name: str, path: Path) -> None:
+    from whisper_ane.bundle.ggml import write_ggml
+
+    weights = checkpoint(name)
+    dims, filters = weights.description.dimensions, weights.mel_filters()
+    write_ggml(path, dims, filters, weights.vocabulary, weights.items(), "f16")
+
+
 def whisper_cpp_file(name: str) -> Path:
     path, full = peer_path(f"ggml-{name}-q8_0.bin"), peer_path(f"ggml-{name}.bin")
     if not path.exists():
-        from whisper_ane.bundle.ggml import write_ggml
-
         if not shutil.which("whisper-quantize"):
             raise SystemExit("Put whisper.cpp's whisper-quantize on PATH (conda-forge has it).")
-        weights = checkpoint(name)
-        dims, filters = weights.description.dimensions, weights.mel_filters()
-        write_ggml(full, dims, filters, weights.vocabulary, weights.items(), "f16")
+        write_whisper_cpp_f16(name, full)
         subprocess.run(["whisper-quantize", full, path, "q8_0"], check=True, capture_output=True)
         full.unlink()
     return path

@@ -2,6 +2,7 @@
 
 import json
 import os
+import wave
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,14 @@ def windows_of_long(count: int | None = None) -> list[Any]:
     windows = [x[at : at + 480_000] for x in audio for at in range(0, len(x) - 480_000, 480_000)]
     count = min(count or len(windows), len(windows))
     return [windows[index * len(windows) // count] for index in range(count)]
+
+
+def write_wav(path: Path, samples: Any) -> Path:
+    """16 kHz floats, as [sample] or [sample, channel]."""
+    with wave.open(str(path), "wb") as file:
+        file.setparams((samples[0].size, 2, 16_000, 0, "NONE", ""))
+        file.writeframes((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
+    return path
 
 
 def error_rate(items: Sequence[Recording], texts: Sequence[str]) -> float:

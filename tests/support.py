@@ -100,16 +100,6 @@ def ffmpeg(*arguments):
     return arguments[-1]
 
 
-def write_wav(path, samples, rate=RATE):
-    import wave
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with wave.open(str(path), "wb") as file:
-        file.setparams((1 if samples.ndim == 1 else samples.shape[1], 2, rate, 0, "NONE", ""))
-        file.writeframes((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
-    return path
-
-
 def until(condition):
     """Waits for something that must happen. The limit only keeps a failure from hanging."""
     for _ in range(12_000):

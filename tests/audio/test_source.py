@@ -11,6 +11,7 @@ import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scripts.speech_set import write_wav
 from tests.support import (
     RATE,
     TRAIN,
@@ -21,7 +22,6 @@ from tests.support import (
     ffmpeg,
     join,
     words,
-    write_wav,
 )
 from whisper_ane import AudioError, OptionError, load_audio
 

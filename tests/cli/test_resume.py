@@ -5,7 +5,8 @@ import signal
 
 import pytest
 
-from tests.support import COMMAND, ROOT, THANKS, TRAIN, WEATHER, join, start, until, write_wav
+from scripts.speech_set import write_wav
+from tests.support import COMMAND, ROOT, THANKS, TRAIN, WEATHER, join, start, until
 from whisper_ane.transcribe.journal import Journal
 
 WINDOWS = 8

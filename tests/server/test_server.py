@@ -13,6 +13,7 @@ import srt
 import uvicorn
 import webvtt
 
+from scripts.speech_set import write_wav
 from tests.support import (
     COMMAND,
     THANKS,
@@ -25,7 +26,6 @@ from tests.support import (
     start,
     until,
     words,
-    write_wav,
 )
 from whisper_ane.server.app import create_app
 from whisper_ane.server.settings import Settings

@@ -8,7 +8,7 @@ import jiwer
 import numpy as np
 import pytest
 
-from scripts.speech_set import error_rate
+from scripts.speech_set import error_rate, write_wav
 from tests.oracles import openai_tiny
 from tests.support import (
     RATE,
@@ -23,7 +23,6 @@ from tests.support import (
     recordings,
     silence,
     words,
-    write_wav,
 )
 from whisper_ane import OptionError, load_audio
 from whisper_ane.decoder.decoding import Decoding
