@@ -93,6 +93,14 @@ def test_dimensions_come_from_the_tensors(tiny_copy, stock, length):
     assert stock.description.dimensions.n_text_ctx == 448
 
 
+def test_numbers_saved_as_text_or_with_a_point(tiny_copy, stock):
+    edit(tiny_copy / "config.json", encoder_layers="4", decoder_attention_heads=6.0)
+    assert read(tiny_copy).description.dimensions == stock.description.dimensions
+    edit(tiny_copy / "config.json", encoder_attention_heads="n/a")
+    with pytest.raises(ModelError, match="encoder_attention_heads in config"):
+        read(tiny_copy)
+
+
 @pytest.mark.parametrize("kept", ["tokenizer.json", "vocab.json", None])
 def test_the_vocabulary_is_its_own_or_else_the_stock_one(tiny_copy, stock, kept):
     for name in {"tokenizer.json", "vocab.json", "added_tokens.json", "tokenizer_config.json"} - {

@@ -1,7 +1,6 @@
 """Whole recordings: nothing invented, nothing lost."""
 
 import tracemalloc
-from dataclasses import replace
 from itertools import pairwise
 
 import jiwer
@@ -24,7 +23,8 @@ from tests.support import (
     silence,
     words,
 )
-from whisper_ane import OptionError, load_audio
+from whisper_ane import OptionError, load_audio, load_model
+from whisper_ane.bundle.ggml import read_ggml
 from whisper_ane.decoder.decoding import Decoding
 
 
@@ -250,18 +250,26 @@ def test_speech_after_an_early_end_is_not_skipped(tiny, vad):
     )
 
 
-@pytest.mark.parametrize("vad", [True, False])
-def test_a_fine_tune_that_lost_its_timestamps_covers_a_long_recording(exact_tiny, monkeypatch, vad):
-    network = exact_tiny.engine.decoder.network
-    layer, times = network.vocabulary.exact, exact_tiny.engine.decoder.tokenizer.special.timestamps
-    bias = np.zeros(layer.outputs, np.float32)
-    bias[times.start :] = -30
-    monkeypatch.setattr(
-        network, "vocabulary", replace(network.vocabulary, exact=replace(layer, bias=bias))
-    )
+@pytest.mark.parametrize(
+    ("alike", "vad"), [(188, True), (188, False), (50364, True), (50364, False)]
+)
+def test_a_fine_tune_that_lost_its_timestamps_covers_a_long_recording(
+    tiny_ggml, tmp_path, alike, vad
+):
+    """Every timestamp gets the embedding of a token that is never said, or of the first one."""
+    data = bytearray(tiny_ggml.read_bytes())
+    rows = read_ggml(memoryview(data)).tensors["decoder.token_embedding.weight"].data
+    rows[50364:] = rows[alike]
+    (tmp_path / "ggml.bin").write_bytes(data)
     item = recordings("long")[0]
-    result = exact_tiny.transcribe(item.path, language="en", vad=vad)
-    assert error_rate([item], [result.text]) < 12
+    result = load_model(tmp_path / "ggml.bin", "cpu").transcribe(item.path, language="en", vad=vad)
+    assert error_rate([item], [result.text]) < 8
+
+
+@pytest.mark.parametrize("seconds", [4, 20])
+def test_opening_silence_is_not_taken_for_lost_timestamps(tiny, seconds):
+    result = tiny.transcribe(join(seconds, THANKS, 1, TRAIN), vad=False, no_speech_threshold=None)
+    assert tiny.engine.decoder.tokenizer.is_timestamp(result.segments[0].tokens[0])
 
 
 def test_implausible_text_between_silences_can_be_dropped(tiny):

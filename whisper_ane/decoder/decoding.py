@@ -21,7 +21,8 @@ from whisper_ane.kernels.numpy_form import softmax
 from whisper_ane.kernels.operands import Floats
 
 _LOOP_CHECK_STEPS = 4
-_TIMESTAMP_SKILL = 1e-3  # probability of beginning with one
+# A model that knows timestamps gives one of a window's first second this probability, or more.
+_TIMESTAMP_SKILL, _OPENING_TIMESTAMPS = 5e-3, 51
 
 log = logging.getLogger(__name__)
 
@@ -131,7 +132,7 @@ class Decoding:
         with self.control.timings.measure("prompt"):
             states = self._network.forward([start], self._network.new_cache([window], len(start)))
             first = softmax(self._network.logits(states[-1:]))[0]
-        return first[times.timestamps.start : times.timestamps.stop].sum() > _TIMESTAMP_SKILL
+        return bool(first[times.timestamps[:_OPENING_TIMESTAMPS]].max() > _TIMESTAMP_SKILL)
 
     def without_timestamps(self) -> "Decoding":
         return Decoding(self.decoder, replace(self.options, without_timestamps=True), self.control)

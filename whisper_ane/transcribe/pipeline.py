@@ -12,6 +12,7 @@ from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.decoding import Request
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.encoder.base import Pending
+from whisper_ane.sample import sample_audio
 from whisper_ane.transcribe.context import Context, State
 from whisper_ane.transcribe.engine import Engine
 from whisper_ane.transcribe.options import TranscribeOptions
@@ -85,8 +86,11 @@ class Pipeline:
             self._queue.append((window, self._engine.submit_window(window, self._control)))
 
     def _probe(self, window: EncodedWindow) -> bool:
-        decoding = self._context.decoding
-        self._state.has_timestamps = bool(decoding.knows_timestamps(window))
+        """A window that opens with silence can fail too, so the sample clip has the last word."""
+        knows = self._context.decoding.knows_timestamps
+        self._state.has_timestamps = knows(window) or knows(
+            self._engine.submit(sample_audio(), self._control)()
+        )
         if not self._state.has_timestamps:
             self._give_up_timestamps()
         return self._state.has_timestamps

@@ -117,7 +117,7 @@ def _require_whisper(source: Source, files: Files, config: dict[str, Any]) -> No
         what = f"a Core ML model. {_USE_THE_ORIGINAL}"
     elif kind not in (None, "whisper"):
         what = f"a {kind} model, not Whisper. Pass a Whisper checkpoint."
-    elif config.get("activation_function", "gelu") != "gelu":
+    elif str(config.get("activation_function") or "gelu").strip().lower() != "gelu":
         what = f"a variant with {config['activation_function']} for GELU. Pass a plain Whisper."
     else:
         return
@@ -132,10 +132,15 @@ def _dimensions(tensors: dict[str, LazyTensor], config: dict[str, Any]) -> Dimen
             raise Flaw(f"the tensor {name} is missing or misshapen")
         return tensors[name].shape
 
+    def setting(key: str, default: int) -> int:
+        if not (given := str(config.get(key) or default).strip().removesuffix(".0")).isdecimal():
+            raise Flaw(f"{key} in config.json is {config[key]!r}, not a whole number")
+        return int(given)
+
     def layers(half: str) -> int:
         found = (re.match(rf"{half}\.blocks\.(\d+)\.", name) for name in tensors)
         count = max((int(match[1]) + 1 for match in found if match), default=0)
-        if (claimed := config.get(f"{half}_layers", count)) != count:
+        if (claimed := setting(f"{half}_layers", count)) != count:
             raise Flaw(f"it has {count} {half} layers, where config.json says {claimed}")
         return count
 
@@ -145,11 +150,11 @@ def _dimensions(tensors: dict[str, LazyTensor], config: dict[str, Any]) -> Dimen
         n_vocab=n_vocab,
         n_audio_ctx=shape("encoder.positional_embedding", 2)[0],
         n_audio_state=width,
-        n_audio_head=config.get("encoder_attention_heads") or width // 64,
+        n_audio_head=setting("encoder_attention_heads", width // 64),
         n_audio_layer=layers("encoder"),
         n_text_ctx=shape("decoder.positional_embedding", 2)[0],
         n_text_state=text_width,
-        n_text_head=config.get("decoder_attention_heads") or text_width // 64,
+        n_text_head=setting("decoder_attention_heads", text_width // 64),
         n_text_layer=layers("decoder"),
         n_mels=mels,
     )
