@@ -64,6 +64,11 @@ def test_any_legal_file_name(name, tmp_path, monkeypatch):
     assert_is_train(load_audio(name))
 
 
+def test_tags_that_are_not_utf_8(tmp_path):
+    data = ffmpeg("-i", TRAIN, "-metadata", "title=Cafe", tmp_path / "a.wav").read_bytes()
+    assert_is_train(load_audio(data.replace(b"Cafe", "Café".encode("latin-1"), 1)))
+
+
 def test_bytes_and_file_objects():
     data, after_a_header = TRAIN.read_bytes(), io.BytesIO(b"header" + TRAIN.read_bytes())
     after_a_header.seek(6)

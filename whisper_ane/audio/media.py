@@ -90,8 +90,11 @@ class Media:
         if _wav_understates_length(view):
             options["ignore_length"] = "1"
         view.seek(0)
+        # Before version 19, PyAV fails on tags that are not UTF-8 unless told otherwise.
+        is_strict = int(self._av.__version__.split(".")[0]) < 19
+        lenient: dict[str, Any] = {"metadata_errors": "ignore"} if is_strict else {}
         try:
-            container = self._av.open(view, "r", options=options, metadata_errors="ignore")
+            container = self._av.open(view, "r", options=options, **lenient)
         except self._errors:
             raise self._not_audio() from None
         try:
