@@ -132,7 +132,8 @@ class Media:
         if not tracks:
             raise AudioError(f"{self._name} has no audio track. Pass a file with sound.")
         if track is None:
-            track = next((i for i, t in enumerate(tracks) if int(t.disposition) & 1), 0)  # default
+            default = self._av.stream.Disposition.default
+            track = next((i for i, each in enumerate(tracks) if each.disposition & default), 0)
         if not 0 <= track < len(tracks):
             raise AudioError(f"{self._name} has no track {track}. Use 0 to {len(tracks) - 1}.")
         if tracks[track].codec_context is None:
