@@ -4,7 +4,7 @@
    integers, and every path adds the blocks in the same order. */
 
 enum { NO_ACTIVATION, GELU, RELU };
-enum { TOKENS_PER_PIECE = 240, TOKENS_PER_PREPARATION = 8 };
+enum { TOKENS_PER_PIECE = 240, TOKENS_PER_PREPARATION = 8, ROWS_AHEAD = 16 };
 
 typedef struct {
     float scale;
@@ -57,7 +57,8 @@ static void multiply_one(float *result, const linear_job *j, const uint8_t *pane
         vf total = splat(0);
         for (int b = 0; b < blocks; b++) {
             const uint8_t *w = rows + b * Q8_BYTES;
-            prefetch(rows + b * LANES * Q8_BYTES, PANEL * stride, LANES * Q8_BYTES);
+            UNROLLED for (int i = 0; i < LANES * Q8_BYTES; i += LINE) /* soon needed: into the first cache */
+                __builtin_prefetch((const void *)((uintptr_t)rows + ROWS_AHEAD * stride + b * LANES * Q8_BYTES + i));
             quad low = load_quad(x + b * BLOCK), high = load_quad(x + b * BLOCK + 16);
             vi parts[4];
             UNROLLED for (int r = 0; r < 4; r++) {

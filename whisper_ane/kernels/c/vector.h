@@ -50,7 +50,7 @@ INLINE vf to_float(vi v) { return __builtin_convertvector(v, vf); }
 INLINE vf magnitude(vf v) { return (vf)((vi)v & 0x7fffffff); }
 INLINE float inverse(float x) { return x > 1e-30f ? 1 / x : 0; }
 
-/* Into the second-level cache: asking for the first ties up its few miss buffers. */
+/* Into the second-level cache, for what is not needed at once. */
 INLINE void prefetch(const void *p, size_t ahead, size_t bytes) {
     for (size_t i = 0; i < bytes; i += LINE) __builtin_prefetch((const void *)((uintptr_t)p + ahead + i), 0, 2);
 }
