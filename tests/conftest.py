@@ -115,5 +115,5 @@ def exact_tiny(tiny_path):
 
 @pytest.fixture(scope="session")
 def base(base_path):
-    with whisper_ane.load_model(base_path, "cpu") as model:
+    with whisper_ane.load_model(base_path, "cpu", threads=1) as model:
         yield model

@@ -65,6 +65,8 @@ def test_a_frozen_app_without_torch_runs_its_worker_from_a_read_only_bundle(
         "--log-level",
         "ERROR",
     ]
+    # The tests' own dependencies, which sympy would take along: they slow the build.
+    flags += [f"--exclude-module={name}" for name in ("matplotlib", "scipy", "PIL", "pytest")]
     run(sys.executable, "-m", "PyInstaller", ROOT / "examples/frozen_app.py", *flags, cwd=tmp_path)
     app = tmp_path / "dist/frozen_app"
     assert not list(app.glob("_internal/torch*"))
