@@ -46,34 +46,60 @@ static void prepare_inputs(const void *job, int piece, int thread) {
     }
 }
 
-/* One token, straight from the mapped file. */
-static void multiply_one(float *result, const linear_job *j, const uint8_t *panel, int token) {
-    const int blocks = j->width / BLOCK;
-    const size_t stride = row_bytes(Q8_0, j->width);
-    const int8_t *x = j->bytes + (size_t)token * j->width;
-    const input_block *input = j->blocks + (size_t)token * blocks;
-    for (int row = 0; row < PANEL; row += LANES) {
-        const uint8_t *rows = panel + row * stride;
-        vf total = splat(0);
-        for (int b = 0; b < blocks; b++) {
-            const uint8_t *w = rows + b * Q8_BYTES;
-            UNROLLED for (int i = 0; i < LANES * Q8_BYTES; i += LINE) /* soon needed: into the first cache */
-                __builtin_prefetch((const void *)((uintptr_t)rows + ROWS_AHEAD * stride + b * LANES * Q8_BYTES + i));
-            quad low = load_quad(x + b * BLOCK), high = load_quad(x + b * BLOCK + 16);
-            vi parts[4];
-            UNROLLED for (int r = 0; r < 4; r++) {
-                parts[r] = dot_quad(splat_int(0), load_rows(w + r * stride + 2, stride), low);
-                parts[r] = dot_quad(parts[r], load_rows(w + r * stride + 18, stride), high);
-            }
-            vi sums = sum_fours(parts[0], parts[1], parts[2], parts[3]);
-            if (WEIGHT_OFFSET) sums += input[b].start;
-            total = fused(to_float(sums), gather_halves(w, stride) * input[b].scale, total);
+/* Sixteen weights of LANES rows, turned so that each lane is a row: no sums across lanes remain. */
+INLINE void turn_words(vi words[4], const uint8_t *w, size_t stride) {
+    vi r[4];
+    UNROLLED for (int i = 0; i < 4; i++) r[i] = load_rows(w + i * stride, stride);
+    vi a = zip_low(r[0], r[1]), b = zip_high(r[0], r[1]), c = zip_low(r[2], r[3]), d = zip_high(r[2], r[3]);
+    words[0] = pair_low(a, c), words[1] = pair_high(a, c), words[2] = pair_low(b, d), words[3] = pair_high(b, d);
+}
+
+/* Adds a block of LANES rows times n tokens. One token's sums are cheaper to turn than its weights. */
+INLINE void dot_block(vi sums[TILE], const uint8_t *w, size_t stride, const int8_t *x, size_t width, int n) {
+    if (n == 1) {
+        quad low = load_quad(x), high = load_quad(x + 16);
+        vi parts[4];
+        UNROLLED for (int r = 0; r < 4; r++) {
+            parts[r] = dot_quad(splat_int(0), load_rows(w + r * stride, stride), low);
+            parts[r] = dot_quad(parts[r], load_rows(w + r * stride + 16, stride), high);
         }
-        store(result + row, total);
+        sums[0] += sum_fours(parts[0], parts[1], parts[2], parts[3]);
+        return;
+    }
+    UNROLLED for (int half = 0; half < BLOCK; half += 16) {
+        vi words[4];
+        turn_words(words, w + half, stride);
+        UNROLLED for (int word = 0; word < 4; word++)
+            UNROLLED for (int t = 0; t < n; t++)
+                sums[t] = dot_word(sums[t], words[word], load_quad(x + t * width + half), word, ANY_SIGNS);
     }
 }
 
-/* A block of a panel, turned so that each lane is an output: no sums across lanes remain. */
+/* A step's few tokens, straight from the mapped file, so that reading never pauses for arithmetic. */
+INLINE void multiply_few(float result[][PANEL], const linear_job *j, const uint8_t *panel, int token, int n) {
+    const size_t width = j->width, blocks = width / BLOCK, stride = row_bytes(Q8_0, j->width);
+    const int8_t *x = j->bytes + token * width;
+    const input_block *input = j->blocks + token * blocks;
+    for (int row = 0; row < PANEL; row += LANES) {
+        const uint8_t *rows = panel + row * stride;
+        vf totals[TILE];
+        UNROLLED for (int t = 0; t < n; t++) totals[t] = splat(0);
+        for (size_t b = 0; b < blocks; b++) {
+            const uint8_t *w = rows + b * Q8_BYTES;
+            UNROLLED for (int i = 0; i < LANES * Q8_BYTES; i += LINE) /* soon needed: into the first cache */
+                __builtin_prefetch((const void *)((uintptr_t)rows + ROWS_AHEAD * stride + b * LANES * Q8_BYTES + i));
+            vi sums[TILE];
+            UNROLLED for (int t = 0; t < n; t++) sums[t] = splat_int(WEIGHT_OFFSET ? input[t * blocks + b].start : 0);
+            dot_block(sums, w + 2, stride, x + b * BLOCK, width, n);
+            const vf scales = gather_halves(w, stride);
+            UNROLLED for (int t = 0; t < n; t++)
+                totals[t] = fused(to_float(sums[t]), scales * input[t * blocks + b].scale, totals[t]);
+        }
+        UNROLLED for (int t = 0; t < n; t++) store(result[t] + row, totals[t]);
+    }
+}
+
+/* A block of a panel, turned once for many tokens. */
 typedef struct {
     int8_t weights[BLOCK / 4][PANEL][4];
     float scales[PANEL];
@@ -88,14 +114,9 @@ static void turn_panel(turned_block *out, const uint8_t *panel, int width) {
             prefetch(panel + PANEL * stride, (row * stride + b * LANES * Q8_BYTES) / 2, LANES * Q8_BYTES / 2);
             store(out[b].scales + row, gather_halves(w, stride));
             UNROLLED for (int half = 0; half < 2; half++) {
-                vi r[4];
-                UNROLLED for (int i = 0; i < 4; i++) r[i] = load_rows(w + i * stride + 2 + 16 * half, stride);
-                vi a = zip_low(r[0], r[1]), c = zip_high(r[0], r[1]);
-                vi d = zip_low(r[2], r[3]), e = zip_high(r[2], r[3]);
-                store_ints(out[b].weights[4 * half][row], pair_low(a, d));
-                store_ints(out[b].weights[4 * half + 1][row], pair_high(a, d));
-                store_ints(out[b].weights[4 * half + 2][row], pair_low(c, e));
-                store_ints(out[b].weights[4 * half + 3][row], pair_high(c, e));
+                vi words[4];
+                turn_words(words, w + 2 + 16 * half, stride);
+                UNROLLED for (int i = 0; i < 4; i++) store_ints(out[b].weights[4 * half + i][row], words[i]);
             }
         }
 }
@@ -166,7 +187,7 @@ static int multiply_tokens(float result[][PANEL], const linear_job *j, const uin
     if (j->kind == Q8_0) {
         int n = least(left, TILE);
         if (turned) WITH_TILE(n, multiply_tile, result, j, turned, upcoming, token)
-        else multiply_one(result[0], j, panel, token);
+        else WITH_TILE(n, multiply_few, result, j, panel, token)
         return n;
     }
     const float *x = (j->gain ? j->normalized : j->x) + (size_t)token * j->width;
@@ -194,7 +215,7 @@ static void multiply_panel(const void *job, int piece, int thread) {
         panel = memcpy(memset(scratch, 0, PANEL * stride), panel, rows * stride);
         scratch += PANEL * stride;
     }
-    turned_block *turned = j->kind == Q8_0 && last - first > 1 ? (turned_block *)scratch : NULL;
+    turned_block *turned = j->kind == Q8_0 && last - first > TILE ? (turned_block *)scratch : NULL;
     if (turned) turn_panel(turned, panel, j->width);
     for (int token = first; token < last; upcoming = NULL) {
         float result[TILE][PANEL];
