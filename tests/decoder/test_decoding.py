@@ -1,6 +1,7 @@
 """The decoder against openai-whisper's, with real weights."""
 
 from array import array
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from tests.support import TRAIN, WEATHER, clip, join, recordings
 from whisper_ane import OptionError, load_audio
 from whisper_ane.control import Control
 from whisper_ane.decoder.decoding import Decoding, Request
+from whisper_ane.decoder.job import Job
 from whisper_ane.decoder.options import SearchOptions
 
 AUDIO = join(TRAIN, 1, WEATHER)
@@ -118,6 +120,22 @@ def test_a_draft_is_checked_in_one_pass_and_changes_nothing(tiny, window, passes
     assert decoding.run([Request(window, "en", draft=plain.tokens)]) == [plain]
     assert len(passes) == 1
     assert decoding.run([Request(window, "en", draft=[*plain.tokens[:5], 999, 998])]) == [plain]
+
+
+def test_a_repeated_timestamp_costs_no_pass_and_changes_nothing(tiny, passes, monkeypatch):
+    window = tiny.encode(np.concatenate([clip(WEATHER), np.zeros(16000, np.float32)] * 3))
+
+    def decode(sample_len=None):
+        passes.clear()
+        return tiny.decode(window, language="en", sample_len=sample_len), len(passes)
+
+    drafted, fewer = decode()
+    repeats = [n for n, pair in enumerate(pairwise(drafted.tokens), 1) if pair[0] == pair[1]]
+    limits = range(repeats[0], repeats[0] + 3)
+    cut_short = [decode(limit)[0] for limit in limits]
+    monkeypatch.setattr(Job, "_next_opening", lambda self: ())
+    assert decode() == (drafted, fewer + len(repeats))
+    assert [decode(limit)[0] for limit in limits] == cut_short
 
 
 @pytest.mark.parametrize(

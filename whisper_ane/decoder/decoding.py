@@ -1,26 +1,26 @@
 """Decodes a batch of windows: one pass over the prompts, then a step per token."""
 
 import logging
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
 
 from whisper_ane.bundle.description import Description
 from whisper_ane.bundle.weights import Weights
 from whisper_ane.control import Control
 from whisper_ane.decoder.cache import Cache, EncodedWindow
-from whisper_ane.decoder.loops import loop_length
+from whisper_ane.decoder.job import Job, Request
 from whisper_ane.decoder.network import Network
 from whisper_ane.decoder.options import DecodingResult, SearchOptions
 from whisper_ane.decoder.rules import Rules
-from whisper_ane.decoder.search import Search, new_search
+from whisper_ane.decoder.search import new_search
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.errors import OptionError
 from whisper_ane.kernels.numpy_form import softmax
 from whisper_ane.kernels.operands import Floats
 
-_LOOP_CHECK_STEPS = 4
+__all__ = ["Decoder", "Decoding", "Request"]
+
 # A model that knows timestamps gives one of a window's first second this probability, or more.
 _TIMESTAMP_SKILL, _OPENING_TIMESTAMPS = 5e-3, 51
 
@@ -47,26 +47,6 @@ class Decoder:
         return dict(
             zip(codes, softmax(self.network.logits(state)[0, tokens]).tolist(), strict=True)
         )
-
-
-@dataclass(frozen=True)
-class Request:
-    window: EncodedWindow
-    language: str
-    prompt: Sequence[int] = ()
-    prefix: Sequence[int] = ()
-    start: int = 0  # in samples; it seeds sampling
-    draft: Sequence[int] = ()  # a guess at the answer, checked in the prompt's pass
-    speech_until: float = 0.0  # seconds; the text may not end at an earlier timestamp
-
-
-@dataclass(frozen=True)
-class _Job:
-    request: Request
-    search: Search
-    opening: list[int]  # prompt, start tokens and prefix
-    draft: list[int]
-    limit: int  # tokens
 
 
 class Decoding:
@@ -140,12 +120,12 @@ class Decoding:
     def run(
         self, requests: Sequence[Request], temperature: float = 0.0, stop_loops: bool = False
     ) -> list[DecodingResult]:
-        jobs = [self._job(request, temperature) for request in requests]
+        jobs = [self._job(request, temperature, stop_loops) for request in requests]
         self.control.check()
         with self.control.timings.measure("prompt"):
             cache, states, silences = self._begin(jobs)
         with self.control.timings.measure("decode"):
-            self._search(jobs, cache, states, temperature, stop_loops)
+            self._search(jobs, cache, states, temperature)
         results = []
         for job, no_speech in zip(jobs, silences, strict=True):
             tokens, logprob, ending = job.search.best()
@@ -157,28 +137,27 @@ class Decoding:
             )
         return results
 
-    def _job(self, request: Request, temperature: float) -> _Job:
-        search = new_search(self.options, self.tokenizer.special.end, temperature, request.start)
+    def _job(self, request: Request, temperature: float, stop_loops: bool) -> Job:
+        special = self.tokenizer.special
+        search = new_search(self.options, special.end, temperature, request.start)
         opening = self._opening(request)
         limit = min(self.options.sample_len or self._context // 2, self._context + 1 - len(opening))
         is_greedy = temperature == 0 and search.width == 1
-        return _Job(request, search, opening, list(request.draft[: limit - 1]) * is_greedy, limit)
+        return Job(request, search, opening, limit, special.timestamps, is_greedy, stop_loops)
 
-    def _begin(self, jobs: list[_Job]) -> tuple[Cache, Floats, list[float]]:
+    def _begin(self, jobs: list[Job]) -> tuple[Cache, Floats, list[float]]:
         """The one pass over prompts and drafts. Also gives each window's chance of no speech."""
         network, special = self._network, self.tokenizer.special
-        rows = [job.opening + job.draft for job in jobs]
-        slots = sum(map(len, rows)) + sum(job.limit * job.search.width for job in jobs)
-        cache = network.new_cache([job.request.window for job in jobs], slots)
+        rows = [[*job.opening, *job.draft] for job in jobs]
+        windows = [job.request.window for job in jobs]
+        cache = network.new_cache(windows, sum(job.slots for job in jobs))
         states = network.forward(rows, cache)
         starts, lasts, sources = [], [], []
         for index, first in enumerate(accumulate(map(len, rows[:-1]), initial=0)):
             job = jobs[index]
             last = first + len(job.opening) - 1
             starts.append(last - job.opening[::-1].index(special.start))
-            kept = self._accept_draft(job, states[last:])
-            cache.truncate(index, len(job.opening) + kept)
-            lasts += [last + kept] * len(job.search.live)
+            lasts += [last + len(context) for context in job.contexts()]
             sources += [index] * len(job.search.live)
         cache.reorder(sources)
         silences = softmax(network.logits(states[starts]))[:, special.no_speech]
@@ -192,61 +171,28 @@ class Decoding:
         start += [special.no_timestamps] * self.options.without_timestamps
         return [*([special.previous] if prompt else []), *prompt, *start, *request.prefix]
 
-    def _accept_draft(self, job: _Job, states: Floats) -> int:
-        """Takes over as much of the draft as a greedy search would have chosen."""
-        draft, network = job.draft, self._network
-        if not draft:
-            return 0
-        masks = self._rules.masks(
-            [(draft[:n], job.request.speech_until) for n in range(len(draft))]
-        )
-        tokens, logprobs = network.kernels.choose(states[: len(draft)], network.vocabulary, masks)
-        for index, guess in enumerate(draft):
-            if tokens[index] != [guess]:
-                return index
-            job.search.advance([tokens[index]], [logprobs[index]])
-        return len(draft)
-
-    def _search(
-        self, jobs: list[_Job], cache: Cache, states: Floats, temperature: float, stop_loops: bool
-    ) -> None:
+    def _search(self, jobs: list[Job], cache: Cache, states: Floats, temperature: float) -> None:
         network, choices = self._network, jobs[0].search.choices
         while True:
-            rows = [
-                (row.tokens, job.request.speech_until) for job in jobs for row in job.search.live
-            ]
+            rows = [(text, job.request.speech_until) for job in jobs for text in job.contexts()]
             draws = [draw for job in jobs for draw in job.search.draws()]
             tokens, logprobs = network.kernels.choose(
                 states, network.vocabulary, self._rules.masks(rows), choices, temperature, draws
             )
-            if not all(math.isfinite(row[0]) for row in logprobs):
-                raise OptionError(
-                    "No token can come next. Suppress fewer tokens, or check the model with "
-                    "`whisper-ane models verify`."
-                )
-            first, sources = 0, []
+            first_row, first_choice, sources = 0, 0, []
             for job in jobs:
-                search = job.search
-                own = slice(first, first + len(search.live))
-                parents = search.advance(tokens[own], logprobs[own])
-                if parents and len(search.live[0].tokens) >= job.limit:
-                    search.stop("length")
-                elif parents and stop_loops and self._is_looping(search):
-                    search.stop("loop")
-                elif parents:
-                    sources += [first + parent for parent in parents]
-                first = own.stop
+                live, drafted = len(job.search.live), len(job.draft)
+                own = slice(first_choice, first_choice + live + drafted)
+                parents = job.advance(tokens[own], logprobs[own])
+                if parents and drafted:  # drop what was refused; the latest token is yet to pass
+                    cache.truncate(first_row, len(job.opening) + len(job.search.live[0].tokens) - 1)
+                sources += [first_row + parent for parent in parents]
+                first_row, first_choice = first_row + live, own.stop
             if not sources:
                 return
             self.control.check()
-            if sources != list(range(len(rows))):
+            if sources != list(range(first_row)):
                 cache.reorder(sources)
                 jobs = [job for job in jobs if job.search.live]
-            latest = [row.tokens[-1:] for job in jobs for row in job.search.live]
+            latest = [row.tokens[-1:] + job.draft for job in jobs for row in job.search.live]
             states = network.forward(latest, cache)
-
-    def _is_looping(self, search: Search) -> bool:
-        if len(search.live[0].tokens) % _LOOP_CHECK_STEPS:
-            return False
-        times = self.tokenizer.special.timestamps
-        return all(loop_length([t for t in row.tokens if t not in times]) for row in search.live)
