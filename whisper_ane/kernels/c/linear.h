@@ -4,7 +4,7 @@
    integers, and every path adds the blocks in the same order. */
 
 enum { NO_ACTIVATION, GELU, RELU };
-enum { TOKENS_PER_PIECE = 240, TOKENS_PER_PREPARATION = 8, ROWS_AHEAD = 16 };
+enum { TOKENS_PER_PIECE = 240, TOKENS_PER_PREPARATION = 8, SWEEP_AHEAD = 384 };
 
 typedef struct {
     float scale;
@@ -75,27 +75,64 @@ INLINE void dot_block(vi sums[TILE], const uint8_t *w, size_t stride, const int8
     }
 }
 
-/* A step's few tokens, straight from the mapped file, so that reading never pauses for arithmetic. */
-INLINE void multiply_few(float result[][PANEL], const linear_job *j, const uint8_t *panel, int token, int n) {
-    const size_t width = j->width, blocks = width / BLOCK, stride = row_bytes(Q8_0, j->width);
-    const int8_t *x = j->bytes + token * width;
-    const input_block *input = j->blocks + token * blocks;
-    for (int row = 0; row < PANEL; row += LANES) {
-        const uint8_t *rows = panel + row * stride;
-        vf totals[TILE];
-        UNROLLED for (int t = 0; t < n; t++) totals[t] = splat(0);
-        for (size_t b = 0; b < blocks; b++) {
-            const uint8_t *w = rows + b * Q8_BYTES;
-            UNROLLED for (int i = 0; i < LANES * Q8_BYTES; i += LINE) /* soon needed: into the first cache */
-                __builtin_prefetch((const void *)((uintptr_t)rows + ROWS_AHEAD * stride + b * LANES * Q8_BYTES + i));
-            vi sums[TILE];
-            UNROLLED for (int t = 0; t < n; t++) sums[t] = splat_int(WEIGHT_OFFSET ? input[t * blocks + b].start : 0);
-            dot_block(sums, w + 2, stride, x + b * BLOCK, width, n);
-            const vf scales = gather_halves(w, stride);
-            UNROLLED for (int t = 0; t < n; t++)
-                totals[t] = fused(to_float(sums[t]), scales * input[t * blocks + b].scale, totals[t]);
+INLINE vf activate(vf y, int activation) {
+    return activation == GELU ? gelu(y) : activation == RELU ? larger(y, splat(0)) : y;
+}
+
+/* LANES rows that are read side by side: `first`, `first + spacing` ... The leading `done` of them
+   belong to another sweep. */
+typedef struct {
+    int first, spacing, done;
+} sweep;
+
+/* Each lane goes through a long run of rows of its own, because memory serves several steady
+   streams faster than one. An odd spacing keeps them in different sets of the cache. */
+static sweep find_sweep(int index, int rows) {
+    const int spacing = (rows / LANES - 1) | 1, first = least(index * LANES, rows - LANES);
+    return index < spacing ? (sweep){index, spacing, 0} : (sweep){first, 1, index * LANES - first};
+}
+
+INLINE void multiply_sweep(vf result[TILE], const linear_job *j, const uint8_t *w, size_t stride, int n) {
+    const size_t width = j->width, blocks = width / BLOCK;
+    vf totals[TILE];
+    UNROLLED for (int t = 0; t < n; t++) totals[t] = splat(0);
+    for (size_t b = 0; b < blocks; b++, w += Q8_BYTES) {
+        UNROLLED for (int lane = 0; lane < LANES; lane++) /* soon needed: into the first cache */
+            __builtin_prefetch((const void *)((uintptr_t)w + lane * stride + SWEEP_AHEAD));
+        const input_block *input = j->blocks + b;
+        vi sums[TILE];
+        UNROLLED for (int t = 0; t < n; t++) sums[t] = splat_int(WEIGHT_OFFSET ? input[t * blocks].start : 0);
+        dot_block(sums, w + 2, stride, j->bytes + b * BLOCK, width, n);
+        const vf scales = gather_halves(w, stride);
+        UNROLLED for (int t = 0; t < n; t++) totals[t] = fused(to_float(sums[t]), scales * input[t * blocks].scale, totals[t]);
+    }
+    UNROLLED for (int t = 0; t < n; t++) result[t] = totals[t];
+}
+
+static void finish_sweep(const linear_job *j, const vf result[TILE], int first, sweep s) {
+    vf bias = splat(0);
+    if (j->bias) UNROLLED for (int lane = 0; lane < LANES; lane++) bias[lane] = j->bias[first + lane * s.spacing];
+    for (int t = 0; t < j->tokens; t++) {
+        const vf y = activate(j->bias ? result[t] + bias : result[t], j->activation);
+        for (int lane = s.done; lane < LANES; lane++) {
+            float *out = j->out + (size_t)t * j->outputs + first + lane * s.spacing;
+            *out = j->accumulate ? y[lane] + *out : y[lane];
         }
-        UNROLLED for (int t = 0; t < n; t++) store(result[t] + row, totals[t]);
+    }
+}
+
+/* A step's few tokens, straight from the mapped file, so that reading never pauses for arithmetic. */
+static void multiply_sweeps(const void *job, int piece, int thread) {
+    const linear_job *j = job;
+    (void)thread;
+    const int part = piece / j->part_panels, first = piece % j->part_panels * (PANEL / LANES);
+    const size_t stride = row_bytes(Q8_0, j->width);
+    for (int index = first; index < least(first + PANEL / LANES, pieces_of(j->part_rows, LANES)); index++) {
+        const sweep s = find_sweep(index, j->part_rows);
+        const uint8_t *w = (const uint8_t *)j->parts[part].data + s.first * stride;
+        vf result[TILE];
+        WITH_TILE(j->tokens, multiply_sweep, result, j, w, s.spacing * stride)
+        finish_sweep(j, result, part * j->part_rows + s.first, s);
     }
 }
 
@@ -174,8 +211,7 @@ static void finish_outputs(const linear_job *j, float *result, int token, int fi
     for (int i = 0; i < PANEL; i += LANES) {
         vf y = load(result + i);
         if (bias) y += load(bias + i);
-        if (j->activation == GELU) y = gelu(y);
-        if (j->activation == RELU) y = larger(y, splat(0));
+        y = activate(y, j->activation);
         store(target + i, j->accumulate ? y + load(target + i) : y);
     }
     if (rows < PANEL) memcpy(out, target, rows * sizeof(float));
@@ -186,8 +222,7 @@ static int multiply_tokens(float result[][PANEL], const linear_job *j, const uin
                            const turned_block *turned, const uint8_t *upcoming, int token, int left) {
     if (j->kind == Q8_0) {
         int n = least(left, TILE);
-        if (turned) WITH_TILE(n, multiply_tile, result, j, turned, upcoming, token)
-        else WITH_TILE(n, multiply_few, result, j, panel, token)
+        WITH_TILE(n, multiply_tile, result, j, turned, upcoming, token)
         return n;
     }
     const float *x = (j->gain ? j->normalized : j->x) + (size_t)token * j->width;
@@ -215,7 +250,7 @@ static void multiply_panel(const void *job, int piece, int thread) {
         panel = memcpy(memset(scratch, 0, PANEL * stride), panel, rows * stride);
         scratch += PANEL * stride;
     }
-    turned_block *turned = j->kind == Q8_0 && last - first > TILE ? (turned_block *)scratch : NULL;
+    turned_block *turned = j->kind == Q8_0 ? (turned_block *)scratch : NULL;
     if (turned) turn_panel(turned, panel, j->width);
     for (int token = first; token < last; upcoming = NULL) {
         float result[TILE][PANEL];
@@ -253,6 +288,8 @@ static const char *linear(call *c) {
 
     expect_work(c, (double)inputs * j.outputs * (j.kind == Q8_0 ? 1 : 4));
     if (prepared) pool_run(c->threads, prepare_inputs, &j, pieces_of(j.tokens, TOKENS_PER_PREPARATION));
-    pool_run(c->threads, multiply_panel, &j, a[2].count * j.part_panels * pieces_of(j.tokens, TOKENS_PER_PIECE));
+    const bool is_step = j.kind == Q8_0 && j.tokens <= TILE && j.part_rows >= LANES;
+    const int pieces = a[2].count * j.part_panels * pieces_of(j.tokens, TOKENS_PER_PIECE);
+    pool_run(c->threads, is_step ? multiply_sweeps : multiply_panel, &j, pieces);
     return NULL;
 }
