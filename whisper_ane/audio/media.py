@@ -108,9 +108,9 @@ class Media:
     def _open_next_link(self, after: int) -> bool:
         """FFmpeg gives up where a chained Ogg changes its rate, but opens that part on its own."""
         before, view = self._container, _View(self._file, self._origin)
-        for start in (
-            range(after + 1, view.size, _SEARCH_BYTES) if before.format.name == "ogg" else ()
-        ):
+        if before.format.name != "ogg":
+            return False
+        for start in range(after + 1, view.size, _SEARCH_BYTES):
             view.seek(start)
             if (found := view.read(_SEARCH_BYTES + 5).find(b"OggS\0\2")) >= 0:
                 with suppress(AudioError):
