@@ -62,6 +62,16 @@ def test_linear(kernels, random, storage, tokens, blocks, rows, parts, activatio
     assert_array_equal(run(kernels, slice(-1, None))[0], together[-1], "a batch changed a result")
 
 
+def test_a_step_adds_to_every_output_once_whatever_their_number(kernels):
+    random = np.random.default_rng(0)
+    x = normal(random, 7, 64)
+    for rows in range(1, 100):
+        layer = kernels.layer(*(stored(normal(random, rows, 64), "q8_0") for _ in range(2)))
+        before, few = normal(random, len(x), 2 * rows), 1 + rows % 6
+        step = kernels.linear(x[:few], layer, before[:few].copy(), add=True)
+        assert_array_equal(step, kernels.linear(x, layer, before, add=True)[:few])
+
+
 def test_linear_is_exact_at_the_ends_of_int8(kernels):
     random = np.random.default_rng(0)
     levels = random.choice(np.array([-128, -127, 127], np.int8), (40, 64))

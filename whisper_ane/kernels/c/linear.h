@@ -4,7 +4,7 @@
    integers, and every path adds the blocks in the same order. */
 
 enum { NO_ACTIVATION, GELU, RELU };
-enum { TOKENS_PER_PIECE = 240, TOKENS_PER_PREPARATION = 8, SWEEP_AHEAD = 384 };
+enum { TOKENS_PER_PIECE = 240, TOKENS_PER_PREPARATION = 8, SWEEP_AHEAD = 384 /* bytes */ };
 
 typedef struct {
     float scale;
