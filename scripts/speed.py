@@ -124,7 +124,8 @@ def decode(arguments: argparse.Namespace) -> None:
         size, speed = step_bytes(model), bandwidth()
         print(
             f"{name}: a greedy step reads {size / 1e6:.0f} MB, which takes {size / speed:.2f} ms "
-            f"at {speed / 1e6:.0f} GB/s. It takes {greedy[OURS] * speed / size:.2f} times that.",
+            f"at {speed / 1e6:.0f} GB/s. "
+            f"A token takes {greedy[OURS] * speed / size:.2f} times that.",
             flush=True,
         )
     columns = list(results.values())
