@@ -123,7 +123,7 @@ def test_a_draft_is_checked_in_one_pass_and_changes_nothing(tiny, window, passes
 
 
 def test_a_repeated_timestamp_costs_no_pass_and_changes_nothing(tiny, passes, monkeypatch):
-    window = tiny.encode(np.concatenate([clip(WEATHER), np.zeros(16000, np.float32)] * 3))
+    window = tiny.encode(join(*[WEATHER, 1] * 3))
 
     def decode(sample_len=None):
         passes.clear()
