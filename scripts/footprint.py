@@ -18,7 +18,7 @@ from speech_set import error_rate, print_table, recordings, windows_of_long, wri
 from speed import interleaved, our_decoding
 
 import whisper_ane
-from whisper_ane.files import size_of
+from whisper_ane.common.files import size_of
 
 RUNS = 5
 LOAD_OURS = f"import whisper_ane; whisper_ane.load_model('base', threads={peers.THREADS})"

@@ -18,7 +18,7 @@ def peer_path(name: str) -> Path:
 
 
 def checkpoint(name: str) -> Any:
-    from whisper_ane.control import Control
+    from whisper_ane.common.control import Control
     from whisper_ane.generator.readers import read_checkpoint
     from whisper_ane.generator.sources import Source
 

@@ -15,8 +15,8 @@ import peers
 from speech_set import print_table, recordings, windows_of_long
 
 import whisper_ane
-from whisper_ane import machine
-from whisper_ane.control import Control
+from whisper_ane.common import machine
+from whisper_ane.common.control import Control
 from whisper_ane.encoder.base import Encoder, Pending
 from whisper_ane.encoder.coreml.exchange import pack_outputs
 from whisper_ane.kernels import instruction_sets

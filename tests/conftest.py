@@ -6,8 +6,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import whisper_ane
-from whisper_ane import machine
-from whisper_ane.files import locked
+from whisper_ane.common import machine
+from whisper_ane.common.files import locked
 
 settings.register_profile(
     "seeded",

@@ -14,7 +14,7 @@ import pytest
 
 import whisper_ane
 from scripts import speech_set
-from whisper_ane.sample import SAMPLE_PATH, SAMPLE_TEXT
+from whisper_ane.audio.sample import SAMPLE_PATH, SAMPLE_TEXT
 
 ROOT = Path(__file__).parents[1]
 RATE = 16_000

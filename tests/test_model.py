@@ -49,7 +49,7 @@ assert not {"torch", "coremltools", "huggingface_hub"} & set(sys.modules)
 def test_arrays_and_a_ggml_file_need_neither_av_nor_torch(tiny_ggml):
     source = """
 import sys; sys.modules.update(av=None, torch=None, coremltools=None)
-import whisper_ane, whisper_ane.sample as sample
+import whisper_ane, whisper_ane.audio.sample as sample
 print(whisper_ane.load_model(sys.argv[1], "cpu").transcribe(sample.sample_audio()).text)"""
     assert words(python(source, tiny_ggml).stdout) == TRAIN_WORDS
 

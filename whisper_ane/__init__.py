@@ -2,9 +2,10 @@
 
 import importlib
 import logging
+import sys
 from typing import TYPE_CHECKING, Any
 
-from whisper_ane.errors import (
+from whisper_ane.common.errors import (
     AudioError,
     Cancelled,
     CoreMLError,
@@ -13,14 +14,15 @@ from whisper_ane.errors import (
     StorageError,
     WhisperAneError,
 )
+from whisper_ane.common.moved import MovedModules
 
 if TYPE_CHECKING:
     from whisper_ane.audio.source import load_audio
-    from whisper_ane.control import Progress, Timings
+    from whisper_ane.common.control import Progress, Timings
+    from whisper_ane.common.processes import freeze_support
     from whisper_ane.decoder.cache import EncodedWindow
     from whisper_ane.decoder.options import DecodingResult
     from whisper_ane.generator import export, generate
-    from whisper_ane.helper import freeze_support
     from whisper_ane.model import Model, load_model
     from whisper_ane.output import render
     from whisper_ane.transcribe.live import LiveStream
@@ -28,14 +30,14 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-# Imported on first use, so that helper processes and quick commands start quickly.
+# Imported on first use, so that child processes and quick commands start quickly.
 _HOMES = {
     "audio.source": ("load_audio",),
-    "control": ("Progress", "Timings"),
+    "common.control": ("Progress", "Timings"),
     "decoder.cache": ("EncodedWindow",),
     "decoder.options": ("DecodingResult",),
     "generator": ("export", "generate"),
-    "helper": ("freeze_support",),
+    "common.processes": ("freeze_support",),
     "model": ("Model", "load_model"),
     "output": ("render",),
     "transcribe.live": ("LiveStream",),
@@ -50,6 +52,7 @@ __all__ = [
 ]  # fmt: skip
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
+sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:

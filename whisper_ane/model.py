@@ -1,7 +1,6 @@
 """Loading a model, and everything that can be asked of one."""
 
 import functools
-import logging
 import os
 import threading
 import weakref
@@ -11,21 +10,20 @@ from typing import Any
 import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE, WINDOW_SAMPLES
+from whisper_ane.audio.buffer import AudioBuffer
 from whisper_ane.audio.mel import Mel
 from whisper_ane.audio.source import Audio, Source, load_audio
-from whisper_ane.audio.speech import SpeechDetector
-from whisper_ane.audio.tape import Tape
+from whisper_ane.audio.vad import SpeechDetector
 from whisper_ane.bundle import store
-from whisper_ane.bundle.stock import stock_name
 from whisper_ane.bundle.store import ModelSource
-from whisper_ane.control import CancelEvent, Control, OnProgress
+from whisper_ane.common.control import CancelEvent, Control, OnProgress
+from whisper_ane.common.errors import AudioError, ModelError, OptionError
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.decoding import Decoder, Decoding, Request
 from whisper_ane.decoder.options import DecodingOptions, DecodingResult, SearchOptions
 from whisper_ane.encoder import check_choice, open_encoder
-from whisper_ane.errors import AudioError, ModelError, OptionError
-from whisper_ane.helper import is_frozen
 from whisper_ane.kernels import load_kernels
+from whisper_ane.loading import find_or_generate
 from whisper_ane.transcribe.engine import Engine
 from whisper_ane.transcribe.journal import Journal
 from whisper_ane.transcribe.live import LiveStream
@@ -33,8 +31,6 @@ from whisper_ane.transcribe.options import FOREVER, TranscribeOptions, WindowOpt
 from whisper_ane.transcribe.planners import PausePlanner, Window
 from whisper_ane.transcribe.recording import Transcription
 from whisper_ane.transcribe.results import Result
-
-log = logging.getLogger(__name__)
 
 
 class _AnyOf:
@@ -60,15 +56,7 @@ def load_model(
     A stock model that is missing is generated first.
     """
     check_choice(encoder, compute_units)
-    if isinstance(model, str) and stock_name(model) and not store.find(model):
-        if is_frozen():
-            raise ModelError(
-                f"A frozen app cannot generate {model}. Ship a bundle, and pass its path."
-            )
-        from whisper_ane.generator import generate
-
-        log.info("Generating %s, which happens only once.", model)
-        model = generate(model, on_progress=on_progress, cancel=cancel)
+    model = find_or_generate(model, on_progress, cancel)
     control = Control(on_progress, cancel)
     control.check()
     control.report("load", 0, 1, "reading the weights")
@@ -202,7 +190,10 @@ class Model:
         among = SearchOptions(language=language).languages()
         if not isinstance(audio, EncodedWindow):
             with Source(audio, sample_rate) as source:
-                tape, detector = Tape(source.blocks(), control), SpeechDetector(engine.silero)
+                tape, detector = (
+                    AudioBuffer(source.blocks(), control),
+                    SpeechDetector(engine.silero),
+                )
                 opening = Window(0, tape.read(0, WINDOW_SAMPLES))
                 speech = PausePlanner(tape, [(0, FOREVER)], 0, detector, control).next_window()
                 audio = engine.submit_window(speech or opening, control)()

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from whisper_ane.bundle.description import Dimensions
 from whisper_ane.bundle.ggml import read_ggml, write_ggml
-from whisper_ane.errors import ModelError
+from whisper_ane.common.errors import ModelError
 
 DIMS = Dimensions(300, 1500, 64, 1, 1, 448, 64, 1, 1, 16)
 VOCABULARY = [bytes([byte]) for byte in range(256)] + [b"", " über".encode()]

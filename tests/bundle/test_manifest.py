@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support import ROOT
 from whisper_ane.bundle.manifest import parse_manifest
-from whisper_ane.errors import ModelError
+from whisper_ane.common.errors import ModelError
 
 VERSION_1 = (ROOT / "tests/data/manifest-1.json").read_bytes()
 values = st.recursive(

@@ -10,7 +10,7 @@ from tests.support import TRAIN, clip
 from whisper_ane import ModelError, load_model
 from whisper_ane.bundle.languages import LANGUAGES, language_code
 from whisper_ane.bundle.stock import STOCK_MODELS
-from whisper_ane.files import size_of, stamp_of
+from whisper_ane.common.files import size_of, stamp_of
 
 
 def tokens(model):

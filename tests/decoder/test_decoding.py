@@ -12,10 +12,10 @@ from numpy.testing import assert_allclose
 from tests.oracles import mel_of, openai_tiny
 from tests.support import TRAIN, WEATHER, clip, join, recordings
 from whisper_ane import OptionError, load_audio
-from whisper_ane.control import Control
+from whisper_ane.common.control import Control
 from whisper_ane.decoder.decoding import Decoding, Request
-from whisper_ane.decoder.job import Job
 from whisper_ane.decoder.options import SearchOptions
+from whisper_ane.decoder.task import DecodingTask
 
 AUDIO = join(TRAIN, 1, WEATHER)
 
@@ -133,7 +133,7 @@ def test_a_repeated_timestamp_costs_no_pass_and_changes_nothing(tiny, passes, mo
     repeats = [n for n, pair in enumerate(pairwise(drafted.tokens), 1) if pair[0] == pair[1]]
     limits = range(repeats[0], repeats[0] + 3)
     cut_short = [decode(limit)[0] for limit in limits]
-    monkeypatch.setattr(Job, "_next_opening", lambda self: ())
+    monkeypatch.setattr(DecodingTask, "_next_opening", lambda self: ())
     assert decode() == (drafted, fewer + len(repeats))
     assert [decode(limit)[0] for limit in limits] == cut_short
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support import ROOT, is_alive, until
-from whisper_ane.files import is_locked, replacing
+from whisper_ane.common.files import is_locked, replacing
 
 _XCRUN = """#!{python}
 import json, os, pathlib, shutil, sys

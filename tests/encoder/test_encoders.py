@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose
 
 from tests.oracles import mel_of, openai_tiny
 from tests.support import TRAIN, TRAIN_WORDS, WEATHER, WEATHER_WORDS, clip, words
-from whisper_ane import CoreMLError, load_model, machine
-from whisper_ane.control import Control
+from whisper_ane import CoreMLError, load_model
+from whisper_ane.common import machine
+from whisper_ane.common.control import Control
 from whisper_ane.encoder.coreml.interpreter import Interpreter
 
 

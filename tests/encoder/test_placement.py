@@ -3,7 +3,9 @@
 import pytest
 
 from tests.support import TRAIN, clip
-from whisper_ane import diagnosis, load_model, machine
+from whisper_ane import load_model
+from whisper_ane.cli import diagnosis
+from whisper_ane.common import machine
 from whisper_ane.encoder.coreml.cache import Stage
 
 

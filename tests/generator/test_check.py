@@ -8,7 +8,7 @@ from ane_transformers.reference.layer_norm import LayerNormANE
 from ane_transformers.reference.multihead_attention import SelfAttention
 
 from whisper_ane import ModelError
-from whisper_ane.control import Control
+from whisper_ane.common.control import Control
 from whisper_ane.generator import ane_layers, reference
 from whisper_ane.generator.build import build
 from whisper_ane.generator.lint import lint
@@ -38,7 +38,7 @@ def test_swapped_attention_names_fail_the_speech_test(tmp_path, monkeypatch):
 
 def test_an_overflowing_norm_is_caught(tmp_path, monkeypatch):
     monkeypatch.setattr(reference, "_SAFE_DEVIATION", 1e9)
-    monkeypatch.setattr("whisper_ane.machine.is_apple_silicon", lambda: False)
+    monkeypatch.setattr("whisper_ane.common.machine.is_apple_silicon", lambda: False)
     with pytest.raises(ModelError, match="overflow fp16"):
         build_tiny(tmp_path)
 

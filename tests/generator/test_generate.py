@@ -28,7 +28,7 @@ from tests.support import (
     words,
 )
 from whisper_ane import CoreMLError, ModelError, OptionError, load_model
-from whisper_ane.files import digest_of, files_under, stamp_of
+from whisper_ane.common.files import digest_of, files_under, stamp_of
 
 
 def contents(folder):

@@ -24,7 +24,7 @@ from whisper_ane import ModelError
 from whisper_ane.audio.mel import Mel
 from whisper_ane.bundle.ggml import map_file, read_ggml, write_ggml
 from whisper_ane.bundle.weights import Weights
-from whisper_ane.control import Control
+from whisper_ane.common.control import Control
 from whisper_ane.decoder.decoding import Decoder, Decoding, Request
 from whisper_ane.decoder.options import SearchOptions
 from whisper_ane.encoder.cpu import CpuEncoder

@@ -5,7 +5,7 @@ import sys
 import zipfile
 
 from tests.support import ROOT, TRAIN, TRAIN_WORDS, run, tool, words
-from whisper_ane.files import stamp_of
+from whisper_ane.common.files import stamp_of
 
 # Started with no way to open a network connection, as is its worker.
 NO_NETWORK = """
@@ -43,7 +43,7 @@ def test_a_wheel_does_the_main_job_outside_the_checkout(tiny_path, tmp_path):
     run(*pip, "wheel", "--no-deps", source, "-w", tmp_path)
     (wheel,) = tmp_path.glob("*-cp311-abi3-*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
-    script = """import sys, whisper_ane, whisper_ane.sample as sample
+    script = """import sys, whisper_ane, whisper_ane.audio.sample as sample
 model = whisper_ane.load_model(sys.argv[1])
 print(whisper_ane.__file__, model.kernels, model.transcribe(sample.SAMPLE_PATH).text, sep="\\n")"""
     place, kernels, text = run(

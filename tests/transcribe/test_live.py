@@ -20,7 +20,7 @@ from tests.support import (
     words,
 )
 from whisper_ane import AudioError, load_audio
-from whisper_ane.control import Control
+from whisper_ane.common.control import Control
 from whisper_ane.transcribe.dictation import Dictation
 from whisper_ane.transcribe.options import WindowOptions
 

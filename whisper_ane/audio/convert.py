@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE
-from whisper_ane.errors import AudioError
+from whisper_ane.common.errors import AudioError
 from whisper_ane.kernels.operands import Array, Floats
 
 _MAX_CHANNELS = 64

@@ -12,7 +12,7 @@ import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.convert import Converter
-from whisper_ane.errors import AudioError
+from whisper_ane.common.errors import AudioError
 from whisper_ane.kernels.operands import Array, Floats
 
 _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from whisper_ane import machine
-from whisper_ane.errors import AudioError
+from whisper_ane.common import machine
+from whisper_ane.common.errors import AudioError
 from whisper_ane.kernels.operands import Floats
 
 PERMISSION_CURE = (

@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.convert import NOTHING, Converter, as_frames, require_numbers, require_rate
 from whisper_ane.audio.media import Media
-from whisper_ane.errors import AudioError, OptionError
-from whisper_ane.files import StrPath, writing
+from whisper_ane.common.errors import AudioError, OptionError
+from whisper_ane.common.files import StrPath, writing
 from whisper_ane.kernels.operands import Array, Floats
 
 Audio = StrPath | bytes | bytearray | memoryview | BinaryIO | ArrayLike

@@ -28,8 +28,8 @@ from whisper_ane.bundle.manifest import (
 )
 from whisper_ane.bundle.stock import default_alignment_heads
 from whisper_ane.bundle.weights import Weights
-from whisper_ane.errors import Flaw, ModelError, blaming
-from whisper_ane.files import stamp_of
+from whisper_ane.common.errors import FormatError, ModelError, reading
+from whisper_ane.common.files import stamp_of
 from whisper_ane.kernels import Kernels
 
 FINGERPRINT_PREFIX = "whisper-ane:"  # in a package's metadata
@@ -72,7 +72,7 @@ class GeneratedBundle(Bundle):
 
     def __init__(self, container: Container, name: str, path: Path | None) -> None:
         self.container, self.name, self.path = container, name, path
-        with blaming(path or name, _REGENERATE):
+        with reading(path or name, _REGENERATE):
             self.manifest = parse_manifest(bytes(container.read(MANIFEST)))
         self.description = self.manifest.description
         self.identity = joint_digest(self.manifest.files)
@@ -90,7 +90,7 @@ class GeneratedBundle(Bundle):
         return Weights(self._read_half(ENCODER_FILE), kernels)
 
     def packages(self) -> list[Package]:
-        with blaming(self.path or self.name, _REGENERATE):
+        with reading(self.path or self.name, _REGENERATE):
             return [self._package(name) for name in self.manifest.packages]
 
     def package_digest(self, package: str) -> str:
@@ -111,15 +111,15 @@ class GeneratedBundle(Bundle):
         found, recorded = self.container.size(name), self.manifest.files[name].size
         if found != recorded:
             state = "missing" if found is None else f"{found} bytes long, not {recorded}"
-            raise Flaw(f"{name} is {state}")
+            raise FormatError(f"{name} is {state}")
 
     def _read_half(self, name: str) -> GgmlFile:
-        with blaming(self.path or self.name, _REGENERATE):
+        with reading(self.path or self.name, _REGENERATE):
             self._require_size(name)
             file = read_ggml(self.container.read(name))
             dims = self.description.dimensions
             if file.fingerprint != self.manifest.fingerprint or file.dimensions != dims:
-                raise Flaw(f"{name} comes from another checkpoint than the rest of the bundle")
+                raise FormatError(f"{name} comes from another checkpoint than the other files")
             check_tensors(file, encoder=name == ENCODER_FILE)
             return file
 
@@ -129,7 +129,7 @@ class GeneratedBundle(Bundle):
         for file in files:
             is_program = file.endswith(".mlmodel") and self.container.size(file)
             if is_program and mark not in bytes(self.container.read(file)):
-                raise Flaw(f"{name} comes from another checkpoint than the rest of the bundle")
+                raise FormatError(f"{name} comes from another checkpoint than the other files")
         for file in files:
             self._require_size(file)
         return Package(self.container.on_disk(name, files, cache_folder(digest)), digest)
@@ -142,7 +142,7 @@ class WhisperCppFile(Bundle):
 
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, path.stem.removeprefix("ggml-")
-        with blaming(path):
+        with reading(path):
             self.file = read_ggml(map_file(path))
             if self.file.fingerprint:
                 raise ModelError(f"{path} is half of a bundle. Pass its folder, {path.parent}.")

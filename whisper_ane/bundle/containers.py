@@ -10,8 +10,8 @@ from typing import Protocol
 
 from whisper_ane.bundle.ggml import map_file
 from whisper_ane.bundle.manifest import MANIFEST, FileRecord
-from whisper_ane.errors import Flaw
-from whisper_ane.files import locked, replacing, writing
+from whisper_ane.common.errors import FormatError
+from whisper_ane.common.files import locked, replacing, writing
 
 ZIP_MAGIC = b"PK\x03\x04"
 
@@ -72,11 +72,11 @@ class Zip:
         try:
             self._archive = zipfile.ZipFile(_Reader(data))
         except (zipfile.BadZipFile, NotImplementedError, ValueError):
-            raise Flaw("it is not a whole zip file") from None
+            raise FormatError("it is not a whole zip file") from None
         names = self._archive.namelist()
         manifests = [name for name in names if name.rpartition("/")[2] == MANIFEST]
         if not manifests:
-            raise Flaw(f"the zip has no {MANIFEST}")
+            raise FormatError(f"the zip has no {MANIFEST}")
         root = min(manifests, key=len).removesuffix(MANIFEST)  # the Finder adds a folder
         self._members = {item.filename.removeprefix(root): item for item in self._archive.filelist}
 
@@ -90,7 +90,7 @@ class Zip:
                 return memoryview(self._archive.read(member))
             lengths = struct.unpack_from("<2H", self._data, member.header_offset + 26)
         except (zipfile.BadZipFile, zlib.error, struct.error, RuntimeError, EOFError):
-            raise Flaw(f"{name} is damaged") from None
+            raise FormatError(f"{name} is damaged") from None
         begin = member.header_offset + 30 + sum(lengths)
         return self._data[begin : begin + member.file_size]
 
@@ -103,7 +103,7 @@ class Zip:
                 for name, record in files.items():
                     data = self.read(name)
                     if not is_intact(data, record):
-                        raise Flaw(f"{name} is damaged")
+                        raise FormatError(f"{name} is damaged")
                     path = draft / name.removeprefix(f"{package}/")
                     path.parent.mkdir(parents=True, exist_ok=True)
                     path.write_bytes(data)

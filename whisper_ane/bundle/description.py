@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
 from whisper_ane.bundle.languages import LANGUAGES
-from whisper_ane.errors import Flaw
+from whisper_ane.common.errors import FormatError
 from whisper_ane.kernels.operands import Heads
 
 AUDIO_POSITIONS = 1500
@@ -42,7 +42,7 @@ class Dimensions:
             and self.n_audio_state % self.n_audio_head == self.n_text_state % self.n_text_head == 0
             and self.n_mels % 16 == 0
         ):
-            raise Flaw(f"no Whisper model with 30 s windows has these sizes: {self}")
+            raise FormatError(f"no Whisper model with 30 s windows has these sizes: {self}")
 
     @property
     def audio_heads(self) -> Heads:
@@ -69,7 +69,7 @@ class SpecialTokens:
     @classmethod
     def stock(cls, n_vocab: int) -> "SpecialTokens":
         if n_vocab not in (ENGLISH_ONLY_SIZE, MULTILINGUAL_SIZE, V3_SIZE):
-            raise Flaw(
+            raise FormatError(
                 f"its vocabulary of {n_vocab} tokens is not a stock one, and it has no tokenizer "
                 "files that name the special tokens"
             )
@@ -99,15 +99,15 @@ class Description:
         size, special = self.dimensions.n_vocab, self.special_tokens
         named = [*astuple(special)[:-1], *special.languages.values(), *(self.suppress_tokens or ())]
         if not all(type(token) is int and 0 <= token < size for token in named):
-            raise Flaw(f"its special tokens do not fit its vocabulary of {size}")
+            raise FormatError(f"its special tokens do not fit its vocabulary of {size}")
         if special.timestamps.stop > size:
-            raise Flaw(f"its timestamp tokens do not fit its vocabulary of {size}")
+            raise FormatError(f"its timestamp tokens do not fit its vocabulary of {size}")
         if not valid_heads(self.alignment_heads, self.dimensions):
-            raise Flaw("its alignment heads are not among its decoder's heads")
+            raise FormatError("its alignment heads are not among its decoder's heads")
         if self.task not in ("transcribe", "translate") or not (
             self.language is None or self.language in special.languages
         ):
-            raise Flaw("its default language or task is unknown")
+            raise FormatError("its default language or task is unknown")
 
 
 def valid_heads(heads: object, dims: Dimensions) -> bool:
@@ -164,6 +164,6 @@ def runs_once_per_window(name: str) -> bool:
 def check_shapes(found: Mapping[str, Shape], expected: Mapping[str, Shape]) -> None:
     for name, shape in expected.items():
         if name not in found:
-            raise Flaw(f"the tensor {name} is missing")
+            raise FormatError(f"the tensor {name} is missing")
         if found[name] != shape:
-            raise Flaw(f"the tensor {name} has shape {found[name]}, not {shape}")
+            raise FormatError(f"the tensor {name} has shape {found[name]}, not {shape}")

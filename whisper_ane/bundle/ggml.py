@@ -11,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 
 from whisper_ane.bundle.description import Dimensions, Shape
-from whisper_ane.errors import Flaw
+from whisper_ane.common.errors import FormatError
 from whisper_ane.kernels.operands import Q8_BLOCK, Q8_BYTES, Array, Floats
 
 MAGIC = b"lmgg"
@@ -46,7 +46,7 @@ class Tensor:
             with np.errstate(all="ignore"):
                 values = gguf.quants.dequantize(self.data, gguf.GGMLQuantizationType(self.kind))
         except NotImplementedError:
-            raise Flaw(f"its tensor type {self.kind} cannot be read") from None
+            raise FormatError(f"its tensor type {self.kind} cannot be read") from None
         return values.reshape(self.shape)
 
 
@@ -69,7 +69,7 @@ class _Cursor:
 
     def take(self, size: int, what: str) -> memoryview:
         if not 0 <= size <= len(self.data) - self.at:
-            raise Flaw(f"it ends in the middle of {what}, so it is cut short or padded")
+            raise FormatError(f"it ends in the middle of {what}, so it is cut short or padded")
         self.at += size
         return self.data[self.at - size : self.at]
 
@@ -88,20 +88,20 @@ def read_ggml(data: memoryview) -> GgmlFile:
     """Indexes the file. Tensors stay in `data`, so no claimed size is ever allocated."""
     cursor = _Cursor(data)
     if cursor.take(4, "the header") != MAGIC:
-        raise Flaw("it does not begin as a whisper.cpp ggml file does")
+        raise FormatError("it does not begin as a whisper.cpp ggml file does")
     *sizes, file_type = cursor.integers(11, "the header")
     dims = Dimensions(*sizes)
     if cursor.integers(2, "the mel filters") != (dims.n_mels, FREQUENCY_BINS):
-        raise Flaw("its mel filters do not match its header")
+        raise FormatError("its mel filters do not match its header")
     filters = np.frombuffer(cursor.take(4 * dims.n_mels * FREQUENCY_BINS, "the mel filters"), "<f4")
     vocabulary = _read_vocabulary(cursor, dims.n_vocab)
     tensors: dict[str, Tensor] = {}
     while cursor.at < len(data):
         name, tensor = _read_tensor(cursor)
         if name in tensors:
-            raise Flaw(f"it holds the tensor {name} twice")
+            raise FormatError(f"it holds the tensor {name} twice")
         if tensor.kind not in (F32, F16) and file_type // 1000 != _QUANTIZATION_VERSION:
-            raise Flaw("its header does not name the current quantized format")
+            raise FormatError("its header does not name the current quantized format")
         tensors[name] = tensor
     return GgmlFile(dims, filters.reshape(dims.n_mels, -1).copy(), vocabulary, tensors)
 
@@ -109,7 +109,7 @@ def read_ggml(data: memoryview) -> GgmlFile:
 def _read_vocabulary(cursor: _Cursor, limit: int) -> list[bytes]:
     (count,) = cursor.integers(1, "the vocabulary")
     if not 256 <= count <= limit:
-        raise Flaw(f"its vocabulary claims {count} tokens where the header has {limit}")
+        raise FormatError(f"its vocabulary claims {count} tokens where the header has {limit}")
     # One copy and no calls per token: this loop is most of a model's loading time.
     block = bytes(cursor.data[cursor.at : cursor.at + 64 * count])
     tokens, at, length_at = [], 0, struct.Struct("<I").unpack_from
@@ -127,12 +127,12 @@ def _read_vocabulary(cursor: _Cursor, limit: int) -> list[bytes]:
 def _read_tensor(cursor: _Cursor) -> tuple[str, Tensor]:
     rank, name_length, kind = cursor.integers(3, "a tensor's header")
     if not (1 <= rank <= 4 and 1 <= name_length <= 256):
-        raise Flaw(f"no tensor begins at byte {cursor.at - 12}, so it is padded or damaged")
+        raise FormatError(f"no tensor begins at byte {cursor.at - 12}, so it is padded or damaged")
     shape = cursor.integers(rank, "a tensor's header")[::-1]
     name = bytes(cursor.take(name_length, "a tensor's name")).decode("ascii", "replace")
     values, size = _block_size(kind, name)
     if min(shape) < 1 or shape[-1] % values:
-        raise Flaw(f"the tensor {name} has the impossible shape {shape}")
+        raise FormatError(f"the tensor {name} has the impossible shape {shape}")
     row = shape[-1] // values * size
     data = np.frombuffer(cursor.take(math.prod(shape[:-1]) * row, f"the tensor {name}"), np.uint8)
     if name.endswith(".bias"):  # a convolution's is stored as a column
@@ -148,7 +148,7 @@ def _block_size(kind: int, name: str) -> tuple[int, int]:
     try:
         return gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType(kind)]
     except (KeyError, ValueError):
-        raise Flaw(f"the tensor {name} has the unknown type {kind}") from None
+        raise FormatError(f"the tensor {name} has the unknown type {kind}") from None
 
 
 def write_ggml(

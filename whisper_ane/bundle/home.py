@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from whisper_ane.bundle.stock import stock_name
-from whisper_ane.errors import OptionError
+from whisper_ane.common.errors import OptionError
 
 _NAME = re.compile(r"\w[\w .+@-]{0,120}")
 

@@ -1,6 +1,6 @@
 """Whisper's languages, in the order of their tokens."""
 
-from whisper_ane.errors import OptionError
+from whisper_ane.common.errors import OptionError
 
 _NAMES = """
 en english, zh chinese, de german, es spanish, ru russian, ko korean, fr french, ja japanese,

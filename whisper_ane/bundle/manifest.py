@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from whisper_ane.bundle.description import Description, Dimensions, SpecialTokens
-from whisper_ane.errors import Flaw, ModelError
-from whisper_ane.files import digest_of, files_under
+from whisper_ane.common.errors import FormatError, ModelError
+from whisper_ane.common.files import digest_of, files_under
 
 FORMAT_VERSION = 1
 GRAPH_VERSION = 1  # raise it with any change to the traced graph: `generate` then rebuilds
@@ -75,7 +75,7 @@ def parse_manifest(text: bytes) -> Manifest:
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         sound = False
     if not sound:
-        raise Flaw(f"its {MANIFEST} is damaged")
+        raise FormatError(f"its {MANIFEST} is damaged")
     return manifest
 
 

@@ -11,8 +11,8 @@ from whisper_ane.bundle.ggml import MAGIC, map_file
 from whisper_ane.bundle.home import bundle_folder, cache_folder, is_model_name, models_folder
 from whisper_ane.bundle.manifest import MANIFEST
 from whisper_ane.bundle.stock import STOCK_MODELS, stock_name
-from whisper_ane.errors import ModelError, blaming
-from whisper_ane.files import StrPath, remove, restore_interrupted, writing
+from whisper_ane.common.errors import ModelError, reading
+from whisper_ane.common.files import StrPath, remove, restore_interrupted, writing
 
 ModelSource = StrPath | bytes | bytearray | memoryview | BinaryIO
 
@@ -59,7 +59,7 @@ def open_bundle(model: ModelSource) -> Bundle:
     data = model.read() if hasattr(model, "read") else model
     if not isinstance(data, bytes | bytearray | memoryview):
         raise ModelError("A model is a name, a path, or an exported zip as bytes or a binary file.")
-    with blaming("these bytes as a model", "Pass a zip made by `whisper-ane export`."):
+    with reading("these bytes as a model", "Pass a zip made by `whisper-ane export`."):
         return GeneratedBundle(Zip(memoryview(data)), "the model in memory", None)
 
 
@@ -72,7 +72,7 @@ def _open_path(path: Path) -> Bundle:
     if path.is_dir() and ((path / MANIFEST).exists() or path.parent == models_folder()):
         return open_folder(path)
     if path.is_file():
-        with blaming(path):
+        with reading(path):
             data = map_file(path)
             if data[:4] == MAGIC:
                 return WhisperCppFile(path)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from whisper_ane.bundle.ggml import GgmlFile
-from whisper_ane.errors import Flaw, blaming
+from whisper_ane.common.errors import FormatError, reading
 from whisper_ane.kernels import Kernels
 from whisper_ane.kernels.operands import Q8_BYTES, Activation, Array, Floats, Linear, Norm
 
@@ -39,7 +39,7 @@ class Weights:
 
     def _checked(self, name: str, values: Array) -> Array:
         if self._foreign:
-            with blaming(self._foreign):
+            with reading(self._foreign):
                 require_finite(name, values)
         return values
 
@@ -52,4 +52,4 @@ def require_finite(name: str, values: Array) -> None:
     else:
         finite = np.isfinite(values).all()
     if not finite:
-        raise Flaw(f"the tensor {name} holds NaN or infinite values")
+        raise FormatError(f"the tensor {name} holds NaN or infinite values")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from whisper_ane import __version__
 from whisper_ane.cli.flags import normalize
 from whisper_ane.cli.terminal import complain, start_logging
-from whisper_ane.errors import OptionError, WhisperAneError
+from whisper_ane.common.errors import OptionError, WhisperAneError
 
 COMMANDS = {
     "generate": "make a model from a stock name, a hub id, a folder or a file",

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from whisper_ane import machine
 from whisper_ane.audio import WINDOW_SAMPLES
+from whisper_ane.audio.sample import SAMPLE_TEXT, sample_audio
 from whisper_ane.cli.flags import add_runtime_flags, open_model
-from whisper_ane.control import Control
+from whisper_ane.common import machine
+from whisper_ane.common.control import Control
 from whisper_ane.decoder.decoding import Decoding, Request
 from whisper_ane.decoder.options import SearchOptions, require_number
 from whisper_ane.model import Model
-from whisper_ane.sample import SAMPLE_TEXT, sample_audio
 
 _TOKENS = 100  # about a window of speech
 

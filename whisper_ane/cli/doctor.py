@@ -1,7 +1,7 @@
 import argparse
 import json
 
-from whisper_ane.diagnosis import diagnose
+from whisper_ane.cli.diagnosis import diagnose
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

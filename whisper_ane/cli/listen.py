@@ -13,7 +13,7 @@ from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.microphone import Microphone
 from whisper_ane.cli.flags import add_runtime_flags, add_speech_flags, given_options, open_model
 from whisper_ane.cli.terminal import say
-from whisper_ane.errors import AudioError, OptionError
+from whisper_ane.common.errors import AudioError, OptionError
 from whisper_ane.output.subtitles import width_of
 from whisper_ane.transcribe.live import LiveStream
 from whisper_ane.transcribe.options import WindowOptions

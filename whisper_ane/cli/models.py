@@ -3,8 +3,8 @@ import argparse
 from whisper_ane.bundle import store
 from whisper_ane.bundle.home import models_folder
 from whisper_ane.cli.terminal import complain, say
-from whisper_ane.errors import ModelError, OptionError
-from whisper_ane.files import size_of
+from whisper_ane.common.errors import ModelError, OptionError
+from whisper_ane.common.files import size_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -15,8 +15,8 @@ from whisper_ane.cli.flags import given_options, open_model
 from whisper_ane.cli.inputs import STDIN, Input, find_inputs
 from whisper_ane.cli.run_flags import add_arguments, transcribe_options
 from whisper_ane.cli.terminal import ProgressBars, complain, say
-from whisper_ane.errors import AudioError, CoreMLError, OptionError, StorageError
-from whisper_ane.files import digest_of, replacing, writing
+from whisper_ane.common.errors import AudioError, CoreMLError, OptionError, StorageError
+from whisper_ane.common.files import digest_of, replacing, writing
 from whisper_ane.model import Model
 from whisper_ane.output import FORMATS, Layout, render
 from whisper_ane.output.formats import clock, line_of
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    job = _Job(arguments)
+    runner = _FileRunner(arguments)
     inputs, empty = find_inputs(arguments.audio)
     for folder in empty:
         complain(f"{folder} holds no audio or video files. Name the files themselves.")
@@ -39,7 +39,7 @@ def execute(arguments: argparse.Namespace) -> int:
     try:
         for item in inputs:
             if arguments.skip_existing and all(
-                path.exists() for path in job.outputs(item).values()
+                path.exists() for path in runner.outputs(item).values()
             ):
                 log.info("Skipping %s, which is done.", item.path)
                 continue
@@ -49,7 +49,7 @@ def execute(arguments: argparse.Namespace) -> int:
                 if item.path != STDIN and not os.path.exists(item.path):
                     raise missing_file(item.path)  # before a model is downloaded for it
                 model = model or open_model(arguments)
-                job.transcribe(model, item)
+                runner.transcribe(model, item)
             except (AudioError, StorageError, CoreMLError) as error:
                 if model is None and not isinstance(error, AudioError):
                     raise
@@ -61,7 +61,7 @@ def execute(arguments: argparse.Namespace) -> int:
     return int(failed)
 
 
-class _Job:
+class _FileRunner:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._arguments = arguments
         self._formats = arguments.output_format or (FORMATS if arguments.output_dir else ())

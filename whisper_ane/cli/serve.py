@@ -3,7 +3,7 @@ import os
 
 from whisper_ane.cli.flags import add_runtime_flags, given_options, open_model
 from whisper_ane.cli.terminal import say
-from whisper_ane.errors import WhisperAneError
+from whisper_ane.common.errors import WhisperAneError
 from whisper_ane.server.settings import Settings
 
 

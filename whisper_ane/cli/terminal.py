@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any, TextIO
 
-from whisper_ane.control import Progress
+from whisper_ane.common.control import Progress
 
 _bar: Any = None
 

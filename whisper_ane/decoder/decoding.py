@@ -7,15 +7,15 @@ from itertools import accumulate
 
 from whisper_ane.bundle.description import Description
 from whisper_ane.bundle.weights import Weights
-from whisper_ane.control import Control
+from whisper_ane.common.control import Control
+from whisper_ane.common.errors import OptionError
 from whisper_ane.decoder.cache import Cache, EncodedWindow
-from whisper_ane.decoder.job import Job, Request
 from whisper_ane.decoder.network import Network
 from whisper_ane.decoder.options import DecodingResult, SearchOptions
 from whisper_ane.decoder.rules import Rules
 from whisper_ane.decoder.search import new_search
+from whisper_ane.decoder.task import DecodingTask, Request
 from whisper_ane.decoder.tokenizer import Tokenizer
-from whisper_ane.errors import OptionError
 from whisper_ane.kernels.numpy_form import softmax
 from whisper_ane.kernels.operands import Floats
 
@@ -137,15 +137,17 @@ class Decoding:
             )
         return results
 
-    def _job(self, request: Request, temperature: float, stop_loops: bool) -> Job:
+    def _job(self, request: Request, temperature: float, stop_loops: bool) -> DecodingTask:
         special = self.tokenizer.special
         search = new_search(self.options, special.end, temperature, request.start)
         opening = self._opening(request)
         limit = min(self.options.sample_len or self._context // 2, self._context + 1 - len(opening))
         is_greedy = temperature == 0 and search.width == 1
-        return Job(request, search, opening, limit, special.timestamps, is_greedy, stop_loops)
+        return DecodingTask(
+            request, search, opening, limit, special.timestamps, is_greedy, stop_loops
+        )
 
-    def _begin(self, jobs: list[Job]) -> tuple[Cache, Floats, list[float]]:
+    def _begin(self, jobs: list[DecodingTask]) -> tuple[Cache, Floats, list[float]]:
         """The one pass over prompts and drafts. Also gives each window's chance of no speech."""
         network, special = self._network, self.tokenizer.special
         rows = [[*job.opening, *job.draft] for job in jobs]
@@ -171,7 +173,9 @@ class Decoding:
         start += [special.no_timestamps] * self.options.without_timestamps
         return [*([special.previous] if prompt else []), *prompt, *start, *request.prefix]
 
-    def _search(self, jobs: list[Job], cache: Cache, states: Floats, temperature: float) -> None:
+    def _search(
+        self, jobs: list[DecodingTask], cache: Cache, states: Floats, temperature: float
+    ) -> None:
         network, choices = self._network, jobs[0].search.choices
         while True:
             rows = [(text, job.request.speech_until) for job in jobs for text in job.contexts()]

@@ -36,7 +36,7 @@ class Network:
     def __init__(self, weights: Weights) -> None:
         self.kernels, self.dims = weights.kernels, weights.file.dimensions
         self.embedding = weights.matrix(TOKEN_EMBEDDING)
-        self.places = weights.floats("decoder.positional_embedding")
+        self.positional_embedding = weights.floats("decoder.positional_embedding")
         layers = range(self.dims.n_text_layer)
         self.blocks = [DecoderBlock(weights, f"decoder.blocks.{layer}") for layer in layers]
         self.ln = weights.norm("decoder.ln")
@@ -67,7 +67,9 @@ class Network:
         s = cache.scratch(len(positions))
         scores = np.empty((s.tokens, heads.number, frames), np.float32) if on_attention else None
 
-        x = k.embed(self.embedding, array("i", chain(*tokens)), self.places, positions, s.x)
+        x = k.embed(
+            self.embedding, array("i", chain(*tokens)), self.positional_embedding, positions, s.x
+        )
         for layer, block in enumerate(self.blocks):
             k.linear(x, block.qkv, s.qkv, block.attn_ln)
             k.attend_text(s.qkv, cache.layers[layer], rows, counts, heads, s.attended)

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from typing import Any, Self
 
 from whisper_ane.bundle.languages import language_code
-from whisper_ane.errors import OptionError, require_choice
+from whisper_ane.common.errors import OptionError, require_choice
 from whisper_ane.kernels.operands import MAX_CHOICES
 
 Phrase = str | Sequence[int]

@@ -4,9 +4,9 @@ from array import array
 from collections.abc import Sequence
 
 from whisper_ane.bundle.description import Description
+from whisper_ane.common.errors import OptionError
 from whisper_ane.decoder.options import SearchOptions
 from whisper_ane.decoder.tokenizer import SECONDS_PER_TIMESTAMP, Tokenizer
-from whisper_ane.errors import OptionError
 from whisper_ane.kernels.operands import BANNED_RANGES, Masks
 
 # Added to a logit. Beginning a phrase gets little, or it would be heard everywhere.

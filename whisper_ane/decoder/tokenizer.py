@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from whisper_ane.bundle.description import SpecialTokens
-from whisper_ane.errors import OptionError
+from whisper_ane.common.errors import OptionError
 
 if TYPE_CHECKING:
     import tiktoken

@@ -2,12 +2,18 @@
 
 import logging
 
-from whisper_ane import machine
 from whisper_ane.bundle.bundle import Bundle
+from whisper_ane.common import machine
+from whisper_ane.common.errors import (
+    CoreMLError,
+    ModelError,
+    OptionError,
+    StorageError,
+    require_choice,
+)
 from whisper_ane.encoder.base import Encoder
 from whisper_ane.encoder.coreml import COMPUTE_UNITS
 from whisper_ane.encoder.cpu import CpuEncoder
-from whisper_ane.errors import CoreMLError, ModelError, OptionError, StorageError, require_choice
 from whisper_ane.kernels import Kernels
 
 ENCODER_CHOICES = ("auto", "coreml", "cpu", "simulator")

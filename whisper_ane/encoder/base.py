@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from whisper_ane.control import Control
+from whisper_ane.common.control import Control
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.kernels.operands import Floats
 

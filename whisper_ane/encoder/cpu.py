@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from whisper_ane.bundle.weights import Weights
-from whisper_ane.control import Control
+from whisper_ane.common.control import Control
 from whisper_ane.decoder.cache import EncodedWindow, Scratch
 from whisper_ane.decoder.network import Block
 from whisper_ane.encoder.base import Encoder, Pending
@@ -41,7 +41,7 @@ class CpuEncoder(Encoder):
         self._kernels, self._dims = weights.kernels, weights.file.dimensions
         self._conv1 = weights.linear("encoder.conv1", activation=Activation.GELU)
         self._conv2 = weights.linear("encoder.conv2", activation=Activation.GELU)
-        self._places = weights.floats("encoder.positional_embedding")
+        self._positional_embedding = weights.floats("encoder.positional_embedding")
         layers = range(self._dims.n_audio_layer)
         self._blocks = [Block(weights, f"encoder.blocks.{layer}") for layer in layers]
         self._ln = weights.norm("encoder.ln_post")
@@ -54,7 +54,7 @@ class CpuEncoder(Encoder):
         k, heads, frames = self._kernels, self._dims.audio_heads, self._dims.n_audio_ctx
         with control.timings.measure("encode"):
             x = self._convolve(self._convolve(mel, self._conv1, 1), self._conv2, 2)
-            x += self._places
+            x += self._positional_embedding
             s = Scratch(frames, self._dims.n_audio_state)
             _, keys, values = np.hsplit(s.qkv, 3)
             packed = np.empty(k.window_bytes(heads, frames), np.uint8)

@@ -21,14 +21,14 @@ from whisper_ane.bundle.manifest import (
     record_files,
 )
 from whisper_ane.bundle.store import open_folder
-from whisper_ane.control import Control
+from whisper_ane.common.control import Control
+from whisper_ane.common.errors import reading
+from whisper_ane.common.files import remove
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.network import Network
 from whisper_ane.encoder.coreml.exchange import pack_outputs
 from whisper_ane.encoder.coreml.worker import INPUT, OUTPUT
 from whisper_ane.encoder.cpu import CpuEncoder
-from whisper_ane.errors import blaming
-from whisper_ane.files import remove
 from whisper_ane.generator.check import Prober, TextCheck, check_output
 from whisper_ane.generator.checkpoint import Checkpoint
 from whisper_ane.generator.convert import convert
@@ -49,7 +49,7 @@ def build(
 ) -> None:
     """Leaves a checked bundle in `folder`/bundle."""
     control.report("generate", 0, None, "reading the checkpoint")
-    with blaming(source["location"]):
+    with reading(source["location"]):
         checkpoint = read_checkpoint(Source(source["location"], source["revision"]), control)
         fingerprint, filters = checkpoint.fingerprint(), checkpoint.mel_filters()
     with Prober(folder) as prober, ExitStack() as on_failure:

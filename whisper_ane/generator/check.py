@@ -4,23 +4,23 @@ from pathlib import Path
 
 import numpy as np
 
-from whisper_ane import machine
+from whisper_ane.audio.sample import SAMPLE_TEXT
 from whisper_ane.bundle.bundle import Package
+from whisper_ane.common import machine
+from whisper_ane.common.errors import ModelError
+from whisper_ane.common.files import remove
+from whisper_ane.common.processes import ChildProcess
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.network import Network
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.encoder.coreml.cache import Stage
 from whisper_ane.encoder.coreml.runtime import runtime_problem
 from whisper_ane.encoder.coreml.worker import INPUT
-from whisper_ane.errors import ModelError
-from whisper_ane.files import remove
 from whisper_ane.generator.checkpoint import Checkpoint
 from whisper_ane.generator.lint import lint
 from whisper_ane.generator.reference import SILENCE, SPEECH, Reference
-from whisper_ane.helper import Helper
 from whisper_ane.kernels.numpy_form import log_sum_exp
 from whisper_ane.kernels.operands import Floats
-from whisper_ane.sample import SAMPLE_TEXT
 
 # An overflowing norm ruins a few frames, which the overall figure hides.
 MIN_COSINE, MIN_FRAME_COSINE = 0.995, 0.9
@@ -39,7 +39,7 @@ class Prober:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.simulated = not machine.is_apple_silicon() or bool(runtime_problem(simulated=False))
-        self._helper = Helper(
+        self._child = ChildProcess(
             "whisper_ane.encoder.coreml.worker:probe", {"simulated": self.simulated}
         )
 
@@ -54,10 +54,10 @@ class Prober:
             raise failure(f"{stage.package.name} does not suit the Neural Engine, as {problems[0]}")
         source, target = self._folder / "probe.npy", self._folder / "probe.npz"
         np.save(source, x)
-        self._helper.send(
+        self._child.send(
             stage=stage.to_message(), input_name=input_name, source=str(source), target=str(target)
         )
-        self._helper.receive()
+        self._child.receive()
         if self.simulated:
             remove(stage.folder)
         with np.load(target) as outputs:
@@ -67,7 +67,7 @@ class Prober:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._helper.stop()
+        self._child.stop()
 
 
 def cosines(found: Floats, expected: Floats) -> tuple[float, float]:

@@ -19,7 +19,7 @@ from whisper_ane.bundle.description import (
     tensor_shapes,
 )
 from whisper_ane.bundle.weights import require_finite
-from whisper_ane.errors import Flaw
+from whisper_ane.common.errors import FormatError
 from whisper_ane.kernels.operands import Floats
 
 _FP16_MAX = 65504
@@ -45,7 +45,7 @@ class Checkpoint:
             expected[OUTPUT_PROJECTION] = expected[TOKEN_EMBEDDING]
         check_shapes({name: tensor.shape for name, tensor in self.tensors.items()}, expected)
         if unknown := sorted(self.tensors.keys() - expected.keys()):
-            raise Flaw(f"it has the tensor {unknown[0]}, which Whisper has no place for")
+            raise FormatError(f"it has the tensor {unknown[0]}, which Whisper has no place for")
         if OUTPUT_PROJECTION in expected and np.array_equal(
             self[OUTPUT_PROJECTION], self[TOKEN_EMBEDDING]
         ):
@@ -65,7 +65,7 @@ class Checkpoint:
         for name, values in self.items():
             require_finite(name, values)
             if max(values.max(), -values.min()) > _FP16_MAX:
-                raise Flaw(f"the tensor {name} holds values too large for fp16")
+                raise FormatError(f"the tensor {name} holds values too large for fp16")
             digest.update(np.ascontiguousarray(values).data)
         return digest.hexdigest()
 
@@ -74,7 +74,7 @@ class Checkpoint:
         with (resources.files("whisper") / "assets/mel_filters.npz").open("rb") as file:
             filters = np.load(file)
             if f"mel_{mels}" not in filters:
-                raise Flaw(f"it takes {mels} mel bins, where Whisper has 80 or 128")
+                raise FormatError(f"it takes {mels} mel bins, where Whisper has 80 or 128")
             return filters[f"mel_{mels}"]
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from whisper_ane.bundle import store
 from whisper_ane.bundle.containers import write_zip
 from whisper_ane.bundle.manifest import MANIFEST
-from whisper_ane.control import CancelEvent, Control, OnProgress
-from whisper_ane.errors import ModelError, require_choice
-from whisper_ane.files import StrPath, publish, writing
-from whisper_ane.generator.job import require_generator, run_job, workshop
+from whisper_ane.common.control import CancelEvent, Control, OnProgress
+from whisper_ane.common.errors import ModelError, require_choice
+from whisper_ane.common.files import StrPath, publish, writing
+from whisper_ane.generator.isolation import require_generator, run_in_child, workshop
 
 EXPORT_FORMATS = ("zip", "whisper.cpp")
 
@@ -34,7 +34,7 @@ def export(
     require_generator()
     with workshop(target / f".whisper-ane.{os.getpid()}.workshop") as folder:
         job, control = "whisper_ane.generator.whisper_cpp:write", Control(on_progress, cancel)
-        run_job(job, {"model": str(bundle.path)}, folder, control)
+        run_in_child(job, {"model": str(bundle.path)}, folder, control)
         drafts = sorted((folder / "export").iterdir())
         with writing(target):
             for draft in drafts:

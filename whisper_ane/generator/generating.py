@@ -9,10 +9,10 @@ from whisper_ane.bundle.bundle import GeneratedBundle
 from whisper_ane.bundle.home import bundle_folder
 from whisper_ane.bundle.manifest import GRAPH_VERSION
 from whisper_ane.bundle.stock import stock_name
-from whisper_ane.control import CancelEvent, Control, OnProgress
-from whisper_ane.errors import ModelError, OptionError, require_choice
-from whisper_ane.files import StrPath, locked, publish, restore_interrupted, writing
-from whisper_ane.generator.job import require_generator, run_job, workshop
+from whisper_ane.common.control import CancelEvent, Control, OnProgress
+from whisper_ane.common.errors import ModelError, OptionError, require_choice
+from whisper_ane.common.files import StrPath, locked, publish, restore_interrupted, writing
+from whisper_ane.generator.isolation import require_generator, run_in_child, workshop
 from whisper_ane.generator.sources import Source
 
 DECODER_WEIGHTS = ("q8_0", "f16")
@@ -70,7 +70,7 @@ def generate(
                 "speech_check": not skip_speech_check,
             }
             replaced = store.compiled_copies(target)
-            run_job("whisper_ane.generator.build:build", arguments, folder, control)
+            run_in_child("whisper_ane.generator.build:build", arguments, folder, control)
             with writing(target):
                 publish(folder / "bundle", target)
             store.remove_unused(replaced)

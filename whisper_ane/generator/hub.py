@@ -11,9 +11,9 @@ import huggingface_hub
 from huggingface_hub import errors
 from tqdm import tqdm
 
-from whisper_ane.control import Control
-from whisper_ane.errors import ModelError
-from whisper_ane.files import writing
+from whisper_ane.common.control import Control
+from whisper_ane.common.errors import ModelError
+from whisper_ane.common.files import writing
 from whisper_ane.generator.sources import Source
 
 

@@ -12,10 +12,10 @@ import whisper
 from torch import Tensor, nn
 from whisper.model import AudioEncoder, TextDecoder
 
+from whisper_ane.audio.sample import sample_audio
 from whisper_ane.bundle.description import OUTPUT_PROJECTION, TOKEN_EMBEDDING
 from whisper_ane.generator.checkpoint import Checkpoint
 from whisper_ane.kernels.operands import Floats
-from whisper_ane.sample import sample_audio
 
 SPEECH, SILENCE = 0, 1  # rows of the batch
 _SAFE_DEVIATION = 64  # its square is a sixteenth of fp16's range: other audio may be louder

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from whisper_ane.bundle.stock import STOCK_MODELS, hub_id, stock_name
-from whisper_ane.errors import ModelError, OptionError
-from whisper_ane.files import StrPath
+from whisper_ane.common.errors import ModelError, OptionError
+from whisper_ane.common.files import StrPath
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")

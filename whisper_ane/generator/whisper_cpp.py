@@ -10,10 +10,10 @@ from whisper_ane.bundle.bundle import GeneratedBundle
 from whisper_ane.bundle.description import OUTPUT_PROJECTION, SpecialTokens
 from whisper_ane.bundle.ggml import FINGERPRINT, write_ggml
 from whisper_ane.bundle.store import open_generated
-from whisper_ane.control import Control
+from whisper_ane.common.control import Control
+from whisper_ane.common.errors import FormatError, ModelError, reading
 from whisper_ane.encoder.coreml.cache import Stage
 from whisper_ane.encoder.coreml.worker import OUTPUT, WHISPER_CPP_INPUT
-from whisper_ane.errors import Flaw, ModelError, blaming
 from whisper_ane.generator.check import Prober, check_output
 from whisper_ane.generator.checkpoint import Checkpoint
 from whisper_ane.generator.convert import convert
@@ -33,9 +33,9 @@ def write(folder: Path, control: Control, model: str) -> None:
     control.report("generate", 0, 3, "writing the ggml file")
     checkpoint = _best_weights(bundle, control)
     dims, special = bundle.description.dimensions, bundle.description.special_tokens
-    with blaming(f"{bundle.name} with whisper.cpp", "Export it as a zip instead."):
+    with reading(f"{bundle.name} with whisper.cpp", "Export it as a zip instead."):
         if special != SpecialTokens.stock(dims.n_vocab) or OUTPUT_PROJECTION in checkpoint.tensors:
-            raise Flaw("it has its own special tokens or output projection")
+            raise FormatError("it has its own special tokens or output projection")
     filters, vocabulary = checkpoint.mel_filters(), checkpoint.vocabulary
     write_ggml(
         out / f"ggml-{bundle.name}.bin", dims, filters, vocabulary, checkpoint.items(), "f16"

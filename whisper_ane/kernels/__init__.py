@@ -2,11 +2,11 @@
 
 import logging
 
-from whisper_ane.errors import OptionError, require_choice
+from whisper_ane.common.errors import OptionError, require_choice
+from whisper_ane.common.machine import performance_cores
 from whisper_ane.kernels.c_form import CKernels, supports
 from whisper_ane.kernels.numpy_form import Kernels
 from whisper_ane.kernels.operands import Heads
-from whisper_ane.machine import performance_cores
 
 __all__ = ["KERNEL_CHOICES", "MISSING_CURE", "Kernels", "instruction_sets", "load_kernels"]
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from whisper_ane.errors import require_choice
+from whisper_ane.common.errors import require_choice
 from whisper_ane.output.subtitles import Cue, Layout, Piece, make_cues
 from whisper_ane.transcribe.results import Result, Segment
 

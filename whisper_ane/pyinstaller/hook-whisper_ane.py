@@ -4,11 +4,11 @@ import importlib.util
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 
-from whisper_ane.audio.speech import weights_file
+from whisper_ane.audio.vad import weights_file
 
-_NOT_FOR_APPS = ("generator", "cli", "server", "pyinstaller", "diagnosis", "__main__")
+_NOT_FOR_APPS = ("generator", "cli", "server", "pyinstaller", "__main__")
 
-# The public names and the helpers' functions are imported by name.
+# The public names and the child processes' functions are imported by name.
 hiddenimports = collect_submodules(
     "whisper_ane", lambda name: name.partition(".")[2].split(".")[0] not in _NOT_FOR_APPS
 )

@@ -16,9 +16,9 @@ from starlette.types import Receive, Scope, Send
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.source import Source
-from whisper_ane.errors import AudioError, OptionError, WhisperAneError
+from whisper_ane.common.errors import AudioError, OptionError, WhisperAneError
 from whisper_ane.model import Model
-from whisper_ane.server.gate import Gate
+from whisper_ane.server.access import AccessControl
 from whisper_ane.server.protocol import OPENAI_MODELS, Order, Refusal, event, read_order, respond
 from whisper_ane.server.settings import Settings
 from whisper_ane.transcribe.results import Result, Segment
@@ -158,7 +158,7 @@ def create_app(model: Model, settings: Settings) -> FastAPI:
 
     for kind in (Refusal, HTTPException, WhisperAneError, ClientDisconnect, OSError):
         app.add_exception_handler(kind, refuse)
-    app.add_middleware(Gate, settings=settings)
+    app.add_middleware(AccessControl, settings=settings)
     if origins := settings.allow_origin:
         app.add_middleware(
             CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]

@@ -5,8 +5,8 @@ import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from whisper_ane.common.errors import OptionError, WhisperAneError
 from whisper_ane.decoder.options import require_number
-from whisper_ane.errors import OptionError, WhisperAneError
 
 
 def is_loopback(host: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from whisper_ane.control import Control
+from whisper_ane.common.control import Control
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.decoding import Decoder, Decoding, Request
 from whisper_ane.transcribe.options import WindowOptions

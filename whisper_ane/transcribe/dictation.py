@@ -7,9 +7,9 @@ import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE, WINDOW_SAMPLES
 from whisper_ane.audio.convert import NOTHING
-from whisper_ane.audio.speech import CHUNK, SpeechDetector
+from whisper_ane.audio.vad import CHUNK, SpeechDetector
 from whisper_ane.bundle.languages import WITHOUT_SPACES
-from whisper_ane.control import Control
+from whisper_ane.common.control import Control
 from whisper_ane.kernels.operands import Floats
 from whisper_ane.transcribe.context import Context, State
 from whisper_ane.transcribe.engine import Engine

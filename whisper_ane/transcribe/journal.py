@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from whisper_ane.files import remove, writing
+from whisper_ane.common.files import remove, writing
 from whisper_ane.transcribe.context import State
 from whisper_ane.transcribe.pipeline import Step
 from whisper_ane.transcribe.results import Segment

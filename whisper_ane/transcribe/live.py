@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from whisper_ane.audio.convert import Converter, as_frames, require_numbers, require_rate
-from whisper_ane.control import CancelEvent, Control
-from whisper_ane.errors import AudioError, Cancelled
+from whisper_ane.common.control import CancelEvent, Control
+from whisper_ane.common.errors import AudioError, Cancelled
 from whisper_ane.kernels.operands import Array
 from whisper_ane.transcribe.dictation import Dictation
 from whisper_ane.transcribe.engine import Engine

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from whisper_ane.audio import SAMPLE_RATE
+from whisper_ane.common.errors import OptionError, require_choice
 from whisper_ane.decoder.options import Phrase, SearchOptions, require_number
-from whisper_ane.errors import OptionError, require_choice
 
 FOREVER = 1 << 62  # samples
 

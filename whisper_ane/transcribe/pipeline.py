@@ -5,14 +5,14 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from whisper_ane.audio.speech import SpeechDetector
-from whisper_ane.audio.tape import Tape
-from whisper_ane.control import Control
+from whisper_ane.audio.buffer import AudioBuffer
+from whisper_ane.audio.sample import sample_audio
+from whisper_ane.audio.vad import SpeechDetector
+from whisper_ane.common.control import Control
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.decoding import Request
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.encoder.base import Pending
-from whisper_ane.sample import sample_audio
 from whisper_ane.transcribe.context import Context, State
 from whisper_ane.transcribe.engine import Engine
 from whisper_ane.transcribe.options import TranscribeOptions
@@ -35,7 +35,12 @@ class Step(NamedTuple):
 
 class Pipeline:
     def __init__(
-        self, engine: Engine, tape: Tape, options: TranscribeOptions, control: Control, state: State
+        self,
+        engine: Engine,
+        tape: AudioBuffer,
+        options: TranscribeOptions,
+        control: Control,
+        state: State,
     ) -> None:
         self._engine, self._options, self._control, self._state = engine, options, control, state
         self._context = Context(engine.decoder, options, control, state, not options.vad)

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE, WINDOW_SAMPLES
+from whisper_ane.audio.buffer import AudioBuffer
 from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.mel import HOP
-from whisper_ane.audio.speech import CHUNK, SpeechDetector
-from whisper_ane.audio.tape import Tape
-from whisper_ane.control import Control
+from whisper_ane.audio.vad import CHUNK, SpeechDetector
+from whisper_ane.common.control import Control
 from whisper_ane.kernels.operands import Array, Floats
 
 
@@ -73,7 +73,7 @@ def runs(mask: Array) -> list[tuple[int, int]]:
 class Planner(ABC):
     independent: bool  # whether a window can be planned before the last one is decoded
 
-    def __init__(self, tape: Tape, clips: Sequence[tuple[int, int]], position: int) -> None:
+    def __init__(self, tape: AudioBuffer, clips: Sequence[tuple[int, int]], position: int) -> None:
         self._tape, self._clips, self._position = tape, list(clips), position
 
     @abstractmethod
@@ -137,7 +137,7 @@ class PausePlanner(Planner):
 
     def __init__(
         self,
-        tape: Tape,
+        tape: AudioBuffer,
         clips: Sequence[tuple[int, int]],
         position: int,
         detector: SpeechDetector,

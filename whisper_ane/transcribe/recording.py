@@ -6,10 +6,10 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 
 from whisper_ane.audio import SAMPLE_RATE
+from whisper_ane.audio.buffer import AudioBuffer
 from whisper_ane.audio.source import Audio, Source
-from whisper_ane.audio.tape import Tape
-from whisper_ane.control import Control
-from whisper_ane.errors import Cancelled
+from whisper_ane.common.control import Control
+from whisper_ane.common.errors import Cancelled
 from whisper_ane.transcribe.context import State
 from whisper_ane.transcribe.engine import Engine
 from whisper_ane.transcribe.journal import Journal
@@ -60,7 +60,7 @@ class _Run:
         self._engine, self._options, self._journal = engine, options, journal
         self._done: list[Segment] = []
         self._states: list[State] = []
-        self._tapes: list[Tape] = []
+        self._tapes: list[AudioBuffer] = []
         self._complete = False
 
     def result(self) -> Result:
@@ -97,7 +97,7 @@ class _Run:
     def _channel(self, source: Source, channel: int | None) -> Iterator[Segment]:
         earlier = self._journal.steps(channel) if self._journal else []
         state = earlier[-1].state if earlier else State()
-        tape = Tape(source.blocks(channel), self.control)
+        tape = AudioBuffer(source.blocks(channel), self.control)
         self._states.append(state)
         self._tapes.append(tape)
         pipeline = Pipeline(self._engine, tape, self._options, self.control, state)

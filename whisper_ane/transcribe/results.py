@@ -1,10 +1,10 @@
 """Results. Each is openai-whisper's dictionary, whose keys can be read as attributes too."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from whisper_ane.control import Timings
+from whisper_ane.common.control import Timings
 
 
 class _Record(dict[str, Any]):
@@ -17,6 +17,12 @@ class _Record(dict[str, Any]):
     def __setattr__(self, name: str, value: Any) -> None:
         self[name] = value
 
+    @classmethod
+    def _with_keys(cls, stored: Mapping[str, Any]) -> Self:
+        record = cls.__new__(cls)
+        record.update(stored)
+        return record
+
 
 @dataclass(eq=False, repr=False)
 class Word(_Record):
@@ -24,6 +30,11 @@ class Word(_Record):
     start: float
     end: float
     probability: float
+
+    @property
+    def speaker(self) -> str | None:
+        """With `diarize`."""
+        return self.get("speaker")
 
 
 @dataclass(eq=False, repr=False)
@@ -55,16 +66,41 @@ class Segment(_Record):
         return self.get("language")
 
     @property
+    def speaker(self) -> str | None:
+        """With `diarize`."""
+        return self.get("speaker")
+
+    @property
     def label(self) -> str:
+        """Who speaks, to put before the text."""
+        if self.speaker:
+            return f"[{self.speaker}] "
         return f"[Channel {self.channel}] " if self.channel else ""
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Segment":
-        segment = cls.__new__(cls)
-        segment.update(stored)
+        segment = cls._with_keys(stored)
         if "words" in stored:
-            segment["words"] = [Word(**word) for word in stored["words"]]
+            segment["words"] = [Word._with_keys(word) for word in stored["words"]]
         return segment
+
+
+@dataclass(eq=False, repr=False)
+class Skipped(_Record):
+    """A stretch with sound or speech that gave no text."""
+
+    start: float
+    end: float
+    reason: str
+
+
+@dataclass(eq=False, repr=False)
+class Turn(_Record):
+    """A stretch in which one person speaks. Turns may overlap."""
+
+    start: float
+    end: float
+    speaker: str
 
 
 class Result(dict[str, Any]):
@@ -79,6 +115,9 @@ class Result(dict[str, Any]):
         encoder: str = "",
         compute_units: Iterable[str] = (),
         cancelled: bool = False,
+        *,
+        skipped: Iterable[Skipped] = (),
+        turns: Iterable[Turn] = (),
     ) -> None:
         segments = list(segments)
         if any(segment.channel for segment in segments):
@@ -88,6 +127,7 @@ class Result(dict[str, Any]):
         super().__init__(text=text, segments=segments, language=language)
         self.duration, self.timings = duration, timings or Timings()
         self.encoder, self.compute_units, self.cancelled = encoder, list(compute_units), cancelled
+        self.skipped, self.turns = list(skipped), list(turns)
 
     @property
     def text(self) -> str:

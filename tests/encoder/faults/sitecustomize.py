@@ -1,4 +1,4 @@
-"""On PYTHONPATH, this puts faults into the simulated Core ML of every helper process.
+"""On PYTHONPATH, this puts faults into the simulated Core ML of every child process.
 
 $FAULTS/plan.json says what goes wrong, and $FAULTS/events records what happened.
 """
@@ -104,6 +104,6 @@ def install():
     simulator.ModelProxy = FaultyProxy
 
 
-if "WHISPER_ANE_HELPER" in os.environ:
+if "WHISPER_ANE_CHILD" in os.environ:
     FOLDER = Path(os.environ["FAULTS"])
     install()

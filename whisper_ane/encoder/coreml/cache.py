@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from whisper_ane import machine
 from whisper_ane.bundle.bundle import Package
 from whisper_ane.bundle.home import cache_folder
-from whisper_ane.errors import CoreMLError
-from whisper_ane.files import locked, publish, remove, stamp_of, writing
+from whisper_ane.common import machine
+from whisper_ane.common.errors import CoreMLError
+from whisper_ane.common.files import locked, publish, remove, stamp_of, writing
 
 
 def xcrun_path() -> str | None:

@@ -9,15 +9,15 @@ from contextlib import suppress
 from functools import cached_property
 
 from whisper_ane.bundle.bundle import Bundle
-from whisper_ane.control import POLL_SECONDS, Control
+from whisper_ane.common.control import POLL_SECONDS, Control
+from whisper_ane.common.errors import CoreMLError
+from whisper_ane.common.processes import require_freeze_support
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.encoder.base import Encoder, Pending
 from whisper_ane.encoder.coreml.cache import Stage
 from whisper_ane.encoder.coreml.runtime import require_runtime
 from whisper_ane.encoder.coreml.supervisor import Answer, Supervisor
 from whisper_ane.encoder.cpu import CpuEncoder, CrossProjection
-from whisper_ane.errors import CoreMLError
-from whisper_ane.helper import require_freeze_support
 from whisper_ane.kernels import Kernels
 from whisper_ane.kernels.operands import Floats
 

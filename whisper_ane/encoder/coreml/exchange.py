@@ -8,8 +8,8 @@ import numpy as np
 
 from whisper_ane.audio.mel import FRAMES
 from whisper_ane.bundle.description import Dimensions
-from whisper_ane.errors import CoreMLError
-from whisper_ane.files import writing
+from whisper_ane.common.errors import CoreMLError
+from whisper_ane.common.files import writing
 from whisper_ane.kernels import Kernels
 from whisper_ane.kernels.operands import Array, Floats, Heads
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from whisper_ane.common.errors import CoreMLError
 from whisper_ane.encoder.coreml.program import Operation, Program
-from whisper_ane.errors import CoreMLError
 from whisper_ane.kernels import Kernels, instruction_sets, load_kernels
 from whisper_ane.kernels.numpy_form import gelu, softmax
 from whisper_ane.kernels.operands import Array, Floats

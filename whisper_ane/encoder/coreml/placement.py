@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from whisper_ane.common.processes import Channel, ChildProcess
 from whisper_ane.encoder.coreml.cache import Stage
 from whisper_ane.encoder.coreml.runtime import import_coremltools
-from whisper_ane.helper import Channel, Helper
 
 _DEVICES = {
     "MLNeuralEngineComputeDevice": "ane",
@@ -18,8 +18,8 @@ _DEVICES = {
 def placement(stages: Sequence[Stage]) -> dict[str, int]:
     """Operations per device, from MLComputePlan. It needs macOS 14.4."""
     arguments = {"stages": [stage.to_message() for stage in stages]}
-    with Helper(f"{__name__}:serve", arguments) as helper:
-        return helper.receive() or {}
+    with ChildProcess(f"{__name__}:serve", arguments) as child:
+        return child.receive() or {}
 
 
 def serve(channel: Channel, stages: list[list[Any]]) -> None:

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from whisper_ane import machine
-from whisper_ane.errors import CoreMLError
+from whisper_ane.common import machine
+from whisper_ane.common.errors import CoreMLError
 
 # coremltools imports these when it finds them, which costs seconds and hundreds of megabytes.
 _UNNEEDED = ("torch", "torchvision", "torchaudio", "transformers", "tensorflow", "sklearn", "scipy")
@@ -41,7 +41,7 @@ def require_runtime(simulated: bool) -> None:
 
 
 def import_coremltools(simulated: bool) -> Any:
-    """For helper processes only: it changes what the process can import."""
+    """For child processes only: it changes what the process can import."""
     for name in _UNNEEDED:
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     if simulated:

@@ -11,12 +11,12 @@ from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from whisper_ane.bundle.description import Dimensions
-from whisper_ane.control import POLL_SECONDS, Progress
+from whisper_ane.common.control import POLL_SECONDS, Progress
+from whisper_ane.common.errors import Cancelled, CoreMLError, WhisperAneError
+from whisper_ane.common.processes import ChildProcess, Message
 from whisper_ane.encoder.coreml.cache import Stage
 from whisper_ane.encoder.coreml.exchange import SLOTS, Exchange
 from whisper_ane.encoder.coreml.warmup import WarmUp
-from whisper_ane.errors import Cancelled, CoreMLError, WhisperAneError
-from whisper_ane.helper import Helper, Message
 from whisper_ane.kernels import Kernels
 from whisper_ane.kernels.operands import Array, Floats
 
@@ -33,7 +33,7 @@ class Answer(NamedTuple):
 
 
 @dataclass
-class _Job:
+class _EncodeRequest:
     mel: Floats
     future: Future[Answer] = field(default_factory=Future)
     slot: int | None = None  # while the worker has it
@@ -61,10 +61,10 @@ class Supervisor:
         self._warm_up = WarmUp(stages)
         self._warming = self._was_evicted = self._closing = False
         self._failed: set[str] = set()
-        self._worker: Helper | None = None
+        self._worker: ChildProcess | None = None
         self._units = ""
-        self._inbox: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._jobs: deque[_Job] = deque()
+        self._inbox: queue.SimpleQueue[_EncodeRequest | None] = queue.SimpleQueue()
+        self._requests: deque[_EncodeRequest] = deque()
         self.loading: Progress | None = None
         # Here, not in the thread: the caller may exit at once, and this should still happen.
         if self._preference[0] == "ane" and not self._warm_up.is_done():
@@ -73,10 +73,10 @@ class Supervisor:
         self._thread.start()
 
     def submit(self, mel: Floats) -> Future[Answer]:
-        self._inbox.put(job := _Job(mel))
+        self._inbox.put(request := _EncodeRequest(mel))
         if self._closing:
             self._fail_all(Cancelled("The model was closed."))
-        return job.future
+        return request.future
 
     def close(self) -> None:
         self._closing = True
@@ -89,7 +89,7 @@ class Supervisor:
         while not self._closing:
             try:
                 self._collect(block=not eager)
-                if eager or self._jobs:
+                if eager or self._requests:
                     self._step()
             except Cancelled:
                 break
@@ -105,29 +105,29 @@ class Supervisor:
         self._exchange.file.close()
 
     def _collect(self, block: bool) -> None:
-        while len(self._jobs) < SLOTS and not self._closing:
+        while len(self._requests) < SLOTS and not self._closing:
             try:
-                job = self._inbox.get(block=block and not self._jobs)
+                request = self._inbox.get(block=block and not self._requests)
             except queue.Empty:
                 return
-            if job and job.future.set_running_or_notify_cancel():
-                self._jobs.append(job)
+            if request and request.future.set_running_or_notify_cancel():
+                self._requests.append(request)
 
     def _step(self) -> None:
         wanted = self._best_units()
-        if wanted != self._units and all(job.slot is None for job in self._jobs):
+        if wanted != self._units and all(request.slot is None for request in self._requests):
             self._start_worker(wanted)
         assert self._worker
-        for job in self._jobs:
-            if job.slot is None and wanted == self._units:
-                job.slot = min(set(range(SLOTS)) - {other.slot for other in self._jobs})
-                self._exchange.mels[job.slot][:] = job.mel.T
-                self._worker.send(slot=job.slot)
-        if self._jobs and (reply := self._worker.receive(POLL_SECONDS / 5)):
-            job = self._jobs.popleft()
-            assert job.slot is not None
-            data = self._exchange.answers[job.slot].copy()
-            job.future.set_result(Answer(data, self._units, reply["encode"], reply["pack"]))
+        for request in self._requests:
+            if request.slot is None and wanted == self._units:
+                request.slot = min(set(range(SLOTS)) - {other.slot for other in self._requests})
+                self._exchange.mels[request.slot][:] = request.mel.T
+                self._worker.send(slot=request.slot)
+        if self._requests and (reply := self._worker.receive(POLL_SECONDS / 5)):
+            request = self._requests.popleft()
+            assert request.slot is not None
+            data = self._exchange.answers[request.slot].copy()
+            request.future.set_result(Answer(data, self._units, reply["encode"], reply["pack"]))
 
     def _best_units(self) -> str:
         while self._warming:
@@ -160,7 +160,7 @@ class Supervisor:
         self._units = units
         self._report(0, f"loading {self._label} ({units})")
         target, memory = f"{__package__}.worker:serve", self._exchange.file.fileno()
-        self._worker = Helper(target, {**self._orders, "units": units}, share=[memory])
+        self._worker = ChildProcess(target, {**self._orders, "units": units}, share=[memory])
         patience = None
         while "ready" not in (message := self._await_message(patience)):
             self._report(message["loading"], f"loading {self._label} ({units})")
@@ -190,8 +190,8 @@ class Supervisor:
         if self._worker:
             self._worker.stop()
         self._worker, self._units, self.loading = None, "", None
-        for job in self._jobs:
-            job.slot = None
+        for request in self._requests:
+            request.slot = None
 
     def _handle_eviction(self) -> None:
         self._stop_worker()
@@ -219,13 +219,13 @@ class Supervisor:
 
     def _fail_all(self, error: Exception) -> None:
         if threading.current_thread() is self._thread:
-            while self._jobs:
-                self._jobs.popleft().future.set_exception(error)
+            while self._requests:
+                self._requests.popleft().future.set_exception(error)
         try:
             while True:
-                job = self._inbox.get_nowait()
-                if job and job.future.set_running_or_notify_cancel():
-                    job.future.set_exception(error)
+                request = self._inbox.get_nowait()
+                if request and request.future.set_running_or_notify_cancel():
+                    request.future.set_exception(error)
         except queue.Empty:
             if self._closing:
                 self._inbox.put(None)  # the thread may not have seen it yet

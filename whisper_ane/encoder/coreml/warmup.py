@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from whisper_ane.common.files import is_locked, locked, remove
+from whisper_ane.common.processes import Channel, ChildProcess
 from whisper_ane.encoder.coreml import COMPUTE_UNITS
 from whisper_ane.encoder.coreml.cache import Stage
 from whisper_ane.encoder.coreml.runtime import import_coremltools
-from whisper_ane.files import is_locked, locked, remove
-from whisper_ane.helper import Channel, Helper
 
 
 class WarmUp:
@@ -42,7 +42,7 @@ class WarmUp:
         if self.is_running():
             return
         arguments = {"stages": [stage.to_message() for stage in self._stages]}
-        process = Helper(f"{__name__}:serve", arguments, detached=True)
+        process = ChildProcess(f"{__name__}:serve", arguments, detached=True)
         self._reaper = threading.Thread(target=process.wait, name="whisper-ane warm", daemon=True)
         self._reaper.start()
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from whisper_ane.bundle.description import Dimensions
+from whisper_ane.common.processes import Channel
 from whisper_ane.encoder.coreml import COMPUTE_UNITS
 from whisper_ane.encoder.coreml.cache import Stage
 from whisper_ane.encoder.coreml.exchange import Exchange, pack_outputs, require_numbers
 from whisper_ane.encoder.coreml.runtime import import_coremltools
-from whisper_ane.helper import Channel
 from whisper_ane.kernels import load_kernels
 from whisper_ane.kernels.operands import Floats
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from whisper_ane.bundle.bundle import WhisperCppFile
 from whisper_ane.bundle.ggml import MAGIC, Tensor
-from whisper_ane.control import Control
-from whisper_ane.errors import ModelError
+from whisper_ane.common.control import Control
+from whisper_ane.common.errors import ModelError
 from whisper_ane.generator.checkpoint import Checkpoint, LazyTensor
 from whisper_ane.generator.readers.huggingface import read_huggingface
 from whisper_ane.generator.readers.openai import read_openai

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import safetensors
 import torch
 
-from whisper_ane.errors import Flaw
+from whisper_ane.common.errors import FormatError
 from whisper_ane.generator.checkpoint import LazyTensor
 from whisper_ane.kernels.operands import Floats
 
@@ -39,9 +39,9 @@ def read_json(files: Files, name: str) -> dict[str, Any]:
     try:
         content = json.loads(files.path(name).read_bytes())
     except ValueError as error:
-        raise Flaw(f"{name} is not valid JSON ({error})") from None
+        raise FormatError(f"{name} is not valid JSON ({error})") from None
     if not isinstance(content, dict):
-        raise Flaw(f"{name} does not hold a JSON object")
+        raise FormatError(f"{name} does not hold a JSON object")
     return content
 
 
@@ -50,21 +50,21 @@ def read_pickle(path: Path) -> Any:
         return torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     except Exception as error:
         if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
-            raise Flaw(
+            raise FormatError(
                 f"{path.name} holds code beside its weights, and that is never run"
             ) from None
-        raise Flaw(f"{path.name} is cut short, or is not a PyTorch or ggml file") from None
+        raise FormatError(f"{path.name} is cut short, or is not a PyTorch or ggml file") from None
 
 
 def _widen(name: str, tensor: torch.Tensor) -> Floats:
     if not tensor.is_floating_point():
-        raise Flaw(f"the tensor {name} is {tensor.dtype}, so this is a quantized export")
+        raise FormatError(f"the tensor {name} is {tensor.dtype}, so this is a quantized export")
     return tensor.detach().float().numpy()
 
 
 def lazy_state(state: object, origin: str) -> dict[str, LazyTensor]:
     if not isinstance(state, Mapping) or not all(map(torch.is_tensor, state.values())):
-        raise Flaw(f"{origin} does not hold a model's tensors")
+        raise FormatError(f"{origin} does not hold a model's tensors")
     return {name: LazyTensor(tuple(t.shape), partial(_widen, name, t)) for name, t in state.items()}
 
 
@@ -77,7 +77,9 @@ def _read_safetensors(path: Path) -> dict[str, LazyTensor]:
         with safetensors.safe_open(path, "pt") as file:
             shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
     except safetensors.SafetensorError as error:
-        raise Flaw(f"{path.name} is cut short, padded or not safetensors ({error})") from None
+        raise FormatError(
+            f"{path.name} is cut short, padded or not safetensors ({error})"
+        ) from None
     return {name: LazyTensor(shape, partial(load, name)) for name, shape in shapes.items()}
 
 
@@ -91,10 +93,10 @@ def read_weights(files: Files, *candidates: str) -> dict[str, LazyTensor]:
         tensors: dict[str, LazyTensor] = {}
         for shard in shards:
             if shard not in files.names:
-                raise Flaw(f"the shard {shard} is missing")
+                raise FormatError(f"the shard {shard} is missing")
             path = files.path(shard)
             is_safe = shard.endswith(".safetensors")
             tensors |= _read_safetensors(path) if is_safe else lazy_state(read_pickle(path), shard)
         if tensors:
             return tensors
-    raise Flaw(f"it has no {' or '.join(candidates)}")
+    raise FormatError(f"it has no {' or '.join(candidates)}")

@@ -16,8 +16,8 @@ from whisper_ane.bundle.description import (
 )
 from whisper_ane.bundle.languages import language_code
 from whisper_ane.bundle.stock import default_alignment_heads
-from whisper_ane.control import Control
-from whisper_ane.errors import Flaw, ModelError, OptionError
+from whisper_ane.common.control import Control
+from whisper_ane.common.errors import FormatError, ModelError, OptionError
 from whisper_ane.generator.checkpoint import Checkpoint, LazyTensor
 from whisper_ane.generator.hub import Repository
 from whisper_ane.generator.readers.files import Files, LocalFiles, read_json, read_weights
@@ -129,19 +129,19 @@ def _dimensions(tensors: dict[str, LazyTensor], config: dict[str, Any]) -> Dimen
 
     def shape(name: str, rank: int) -> tuple[int, ...]:
         if name not in tensors or len(tensors[name].shape) != rank:
-            raise Flaw(f"the tensor {name} is missing or misshapen")
+            raise FormatError(f"the tensor {name} is missing or misshapen")
         return tensors[name].shape
 
     def setting(key: str, default: int) -> int:
         if not (given := str(config.get(key) or default).strip().removesuffix(".0")).isdecimal():
-            raise Flaw(f"{key} in config.json is {config[key]!r}, not a whole number")
+            raise FormatError(f"{key} in config.json is {config[key]!r}, not a whole number")
         return int(given)
 
     def layers(half: str) -> int:
         found = (re.match(rf"{half}\.blocks\.(\d+)\.", name) for name in tensors)
         count = max((int(match[1]) + 1 for match in found if match), default=0)
         if (claimed := setting(f"{half}_layers", count)) != count:
-            raise Flaw(f"it has {count} {half} layers, where config.json says {claimed}")
+            raise FormatError(f"it has {count} {half} layers, where config.json says {claimed}")
         return count
 
     width, mels, _ = shape("encoder.conv1.weight", 3)
@@ -203,6 +203,6 @@ def _with_own_settings(
                 if key == "language":
                     own[key] = language_code(str(value).strip("<|>"))
                 description = replace(description, **{key: own[key]})
-        except (Flaw, OptionError, TypeError):
+        except (FormatError, OptionError, TypeError):
             log.warning("The checkpoint's %s does not fit it, so the default is used.", key)
     return description

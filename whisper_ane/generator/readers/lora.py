@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from whisper_ane.bundle.description import OUTPUT_PROJECTION, TOKEN_EMBEDDING
-from whisper_ane.errors import Flaw, ModelError
+from whisper_ane.common.errors import FormatError, ModelError
 from whisper_ane.generator.checkpoint import LazyTensor
 from whisper_ane.kernels.operands import Floats
 
@@ -38,7 +38,9 @@ def merge_adapter(
     for module, parts in modules.items():
         name = rename(f"{module}.weight")
         if name not in merged or not {"A", "B"} <= parts.keys():
-            raise Flaw(f"its adapter for {module} is incomplete, or fits nothing in the base model")
+            raise FormatError(
+                f"its adapter for {module} is incomplete, or fits nothing in the base model"
+            )
         rank = parts["A"].shape[0]
         patterns = (config.get("alpha_pattern") or {}).items()
         alphas = (alpha for key, alpha in patterns if re.fullmatch(rf"(.*\.)?({key})", module))
@@ -56,7 +58,7 @@ def _merge(name: str, base: LazyTensor, parts: dict[str, LazyTensor], scale: flo
     # PEFT keeps an embedding's factors transposed.
     rows = weight.T if name == TOKEN_EMBEDDING else weight.reshape(len(weight), -1)
     if up.shape[1] != len(down) or (len(up), down.shape[1]) != rows.shape:
-        raise Flaw(f"its adapter for {name} was trained on a model of another size")
+        raise FormatError(f"its adapter for {name} was trained on a model of another size")
     rows = rows + scale * (up @ down)
     if "magnitude_vector" in parts:
         lengths = np.linalg.norm(rows, axis=1, keepdims=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from whisper_ane.bundle.description import TIMESTAMP_COUNT, V3_SIZE, SpecialTokens
 from whisper_ane.bundle.languages import LANGUAGES
-from whisper_ane.errors import Flaw
+from whisper_ane.common.errors import FormatError
 from whisper_ane.generator.checkpoint import stock_vocabulary
 from whisper_ane.generator.readers.files import Files, read_json
 
@@ -31,7 +31,7 @@ def _read_files(files: Files) -> tuple[dict[str, int], dict[str, int]]:
             return pairs, added
     except (AttributeError, KeyError, TypeError, ValueError):
         pass
-    raise Flaw("its tokenizer files are damaged")
+    raise FormatError("its tokenizer files are damaged")
 
 
 def _find_special(ids: dict[str, int], multilingual: object) -> SpecialTokens:
@@ -39,7 +39,7 @@ def _find_special(ids: dict[str, int], multilingual: object) -> SpecialTokens:
         for name in names:
             if f"<|{name}|>" in ids:
                 return ids[f"<|{name}|>"]
-        raise Flaw(f"its tokenizer has no <|{names[0]}|> token")
+        raise FormatError(f"its tokenizer has no <|{names[0]}|> token")
 
     end, no_timestamps = find("endoftext"), find("notimestamps")
     if not isinstance(multilingual, bool):
@@ -79,7 +79,7 @@ def read_tokens(
             ids[text]: bytes(map(_BYTE_OF.__getitem__, text)) for text in pairs.keys() - added
         }
     except KeyError:
-        raise Flaw("its tokenizer is not a byte-level one, as Whisper's is") from None
+        raise FormatError("its tokenizer is not a byte-level one, as Whisper's is") from None
     pieces |= {number: text.encode() for text, number in added.items()}
     markers = {number for text, number in ids.items() if text[:2] + text[-2:] == "<||>"}
     text_ids = {n for n in pieces if n < n_vocab and n not in special.timestamps} - markers

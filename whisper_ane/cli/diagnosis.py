@@ -5,17 +5,18 @@ import shutil
 import subprocess
 from typing import Any
 
-from whisper_ane import __version__, machine
+from whisper_ane import __version__
 from whisper_ane.bundle import store
 from whisper_ane.bundle.bundle import Package
 from whisper_ane.bundle.home import home
+from whisper_ane.common import machine
+from whisper_ane.common.errors import ModelError, WhisperAneError
 from whisper_ane.encoder import NOT_APPLE_SILICON
 from whisper_ane.encoder.coreml.cache import Stage, xcrun_path
 from whisper_ane.encoder.coreml.placement import placement
 from whisper_ane.encoder.coreml.runtime import runtime_problem
 from whisper_ane.encoder.coreml.warmup import WarmUp
-from whisper_ane.errors import ModelError, WhisperAneError
-from whisper_ane.generator.job import require_generator
+from whisper_ane.generator.isolation import require_generator
 from whisper_ane.kernels import MISSING_CURE, Kernels, instruction_sets
 
 _GOOD_SHARE = 0.9

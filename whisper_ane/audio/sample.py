@@ -7,7 +7,7 @@ import numpy as np
 
 from whisper_ane.kernels.operands import Floats
 
-SAMPLE_PATH = Path(__file__).parent / "assets" / "sample.wav"
+SAMPLE_PATH = Path(__file__).parents[1] / "assets" / "sample.wav"
 SAMPLE_TEXT = (
     "The morning train left the station at seven, and everyone on board was reading the news."
 )

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Protocol
 
-from whisper_ane.errors import Cancelled
+from whisper_ane.common.errors import Cancelled
 
 POLL_SECONDS = 0.05  # how often a wait looks at `cancel`
 

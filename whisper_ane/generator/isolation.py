@@ -1,4 +1,4 @@
-"""Running the generator's work in a helper process.
+"""Running the generator's work in a child process.
 
 torch and coremltools print, warn, set global state and keep their memory. There they can, and
 Ctrl-C or a crash ends them without harm.
@@ -16,11 +16,11 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
-from whisper_ane.control import POLL_SECONDS, Control
+from whisper_ane.common.control import POLL_SECONDS, Control
+from whisper_ane.common.errors import CoreMLError, ModelError, StorageError
+from whisper_ane.common.files import remove, writing
+from whisper_ane.common.processes import Channel, ChildDied, ChildProcess
 from whisper_ane.encoder.coreml.runtime import coremltools_problem
-from whisper_ane.errors import CoreMLError, ModelError, StorageError
-from whisper_ane.files import remove, writing
-from whisper_ane.helper import Channel, Helper, HelperDied
 
 _NEEDED = ("torch", "whisper", "safetensors", "coremltools")
 _NEARLY_FULL_BYTES = 64 << 20
@@ -50,18 +50,20 @@ def workshop(folder: Path) -> Iterator[Path]:
         remove(folder)
 
 
-def run_job(target: str, arguments: dict[str, Any], folder: Path, control: Control) -> None:
+def run_in_child(target: str, arguments: dict[str, Any], folder: Path, control: Control) -> None:
     """Calls `module:function(folder, control, **arguments)`."""
     orders = {"target": target, "folder": str(folder), "arguments": arguments}
     try:
-        with Helper(f"{__name__}:serve", orders, environment={"TMPDIR": str(folder)}) as helper:
-            while "done" not in (message := helper.receive(POLL_SECONDS) or {}):
+        with ChildProcess(
+            f"{__name__}:serve", orders, environment={"TMPDIR": str(folder)}
+        ) as child:
+            while "done" not in (message := child.receive(POLL_SECONDS) or {}):
                 control.check()
                 if "progress" in message:
                     control.report(*message["progress"])
                 elif "warning" in message:
                     log.warning("%s", message["warning"])
-    except HelperDied as error:
+    except ChildDied as error:
         # Native writers report a full disk in many ways, or by crashing.
         space = os.statvfs(folder)
         if re.search("No space left|File too large", str(error)) or (

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from whisper_ane.control import POLL_SECONDS, Control
-from whisper_ane.errors import StorageError
+from whisper_ane.common.control import POLL_SECONDS, Control
+from whisper_ane.common.errors import StorageError
 
 StrPath = str | os.PathLike[str]
 

@@ -20,8 +20,8 @@ class ModelError(WhisperAneError):
     """A checkpoint or a bundle is missing, damaged or of the wrong kind."""
 
 
-class Flaw(ModelError):
-    """What a reader found wrong. `blaming` adds where, and what to do."""
+class FormatError(ModelError):
+    """What a reader found wrong. `reading` adds where, and what to do."""
 
 
 class CoreMLError(WhisperAneError):
@@ -42,8 +42,8 @@ def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
 
 
 @contextmanager
-def blaming(source: object, cure: str = "Download or export it again.") -> Iterator[None]:
+def reading(source: object, cure: str = "Download or export it again.") -> Iterator[None]:
     try:
         yield
-    except (Flaw, OSError) as error:
+    except (FormatError, OSError) as error:
         raise ModelError(f"Cannot use {source}: {error}. {cure}") from error

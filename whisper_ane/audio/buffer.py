@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from whisper_ane.audio.convert import NOTHING
-from whisper_ane.control import Control
+from whisper_ane.common.control import Control
 from whisper_ane.kernels.operands import Floats
 
 
-class Tape:
+class AudioBuffer:
     def __init__(self, blocks: Iterator[Floats], control: Control) -> None:
         self._source, self._control = blocks, control
         self._held: deque[tuple[int, Floats]] = deque()

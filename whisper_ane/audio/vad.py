@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from whisper_ane.audio.convert import NOTHING
-from whisper_ane.errors import ModelError
+from whisper_ane.common.errors import ModelError
 from whisper_ane.kernels import Kernels
 from whisper_ane.kernels.operands import Activation, Floats
 

@@ -1,4 +1,4 @@
-"""Helper processes: a fresh interpreter that runs one function and talks in lines of JSON.
+"""Child processes: a fresh interpreter that runs one function and talks in lines of JSON.
 
 Not `multiprocessing`: its fork crashes Core ML, and its spawn runs an unguarded script again.
 """
@@ -17,19 +17,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any, NoReturn
 
-from whisper_ane import errors
+from whisper_ane.common import errors
 
 Message = dict[str, Any]
 
-_ORDERS = "WHISPER_ANE_HELPER"
+_ORDERS = "WHISPER_ANE_CHILD"
 _BOOTSTRAP = (
     f"import json, os, sys; sys.path[:] = json.loads(os.environ['{_ORDERS}'])['path']; "
-    "import whisper_ane.helper as helper; helper.freeze_support()"
+    "import whisper_ane.common.processes as child; child.freeze_support()"
 )
 _freeze_support_called = False
 
 
-class HelperDied(errors.WhisperAneError):
+class ChildDied(errors.WhisperAneError):
     """The other process ended without an answer."""
 
 
@@ -62,7 +62,7 @@ class Channel:
         self._socket.close()
 
 
-class Helper:
+class ChildProcess:
     """Runs `module:function(channel, **arguments)`. It dies with this process unless `detached`."""
 
     def __init__(
@@ -105,13 +105,13 @@ class Helper:
         self._channel.send(**message)
 
     def receive(self, timeout: float | None = None) -> Message | None:
-        """The helper's next message. Its errors are raised here."""
+        """The child's next message. Its errors are raised here."""
         try:
             message = self._channel.receive(timeout)
         except EOFError:
-            raise HelperDied(self._last_words()) from None
+            raise ChildDied(self._last_words()) from None
         if message and "error" in message:
-            raise getattr(errors, message["kind"], HelperDied)(message["error"])
+            raise getattr(errors, message["kind"], ChildDied)(message["error"])
         return message
 
     def _last_words(self) -> str:
@@ -138,7 +138,7 @@ class Helper:
         self._lifeline.close()
         self._log.close()
 
-    def __enter__(self) -> "Helper":
+    def __enter__(self) -> "ChildProcess":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -158,7 +158,7 @@ def require_freeze_support() -> None:
 
 
 def freeze_support() -> None:
-    """Lets a frozen app's own executable be a helper: then it never returns. Call it first."""
+    """Lets a frozen app's own executable be a child: then it never returns. Call it first."""
     global _freeze_support_called
     _freeze_support_called = True
     if _ORDERS in os.environ:
@@ -178,5 +178,5 @@ def _serve(orders: Message) -> NoReturn:
         channel.send(error=str(error), kind=type(error).__name__)
     except Exception as error:
         summary = traceback.format_exception_only(error)[-1].strip()
-        channel.send(error=f"it failed with {summary}", kind="HelperDied")
+        channel.send(error=f"it failed with {summary}", kind="ChildDied")
     os._exit(0)  # Core ML's late release of its inputs can crash an orderly shutdown

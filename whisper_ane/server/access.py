@@ -17,7 +17,7 @@ def _names_loopback(host: str) -> bool:
         return False
 
 
-class Gate:
+class AccessControl:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._settings = app, settings
         self._admitted = 0

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from whisper_ane.common.errors import OptionError
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.loops import loop_length
 from whisper_ane.decoder.search import Search
-from whisper_ane.errors import OptionError
 
 _LOOP_CHECK_STEPS = 4
 
@@ -24,7 +24,7 @@ class Request:
 
 
 @dataclass
-class Job:
+class DecodingTask:
     """A greedy search sends a draft of its next tokens through each pass.
 
     It keeps as much of the draft as it would have chosen, so a draft saves passes and never

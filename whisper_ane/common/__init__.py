@@ -1,0 +1,1 @@
+"""What every other package uses: errors, options, progress, files, processes, the machine."""
