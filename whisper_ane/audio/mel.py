@@ -1,5 +1,7 @@
 """Whisper's log-mel spectrogram of one window."""
 
+import math
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -10,6 +12,11 @@ from whisper_ane.kernels.operands import Floats
 FFT_SIZE, HOP = 400, 160
 FRAMES = WINDOW_SAMPLES // HOP
 _PADDED_BINS = 208  # the kernels take widths that divide by 16
+
+
+def encoder_frames(samples: int) -> int:
+    """How many of the encoder's frames, 50 a second, that many samples reach."""
+    return math.ceil(samples / (2 * HOP))
 
 
 class Mel:
@@ -29,10 +36,15 @@ class Mel:
         audio[: len(samples)] = samples
         frames = sliding_window_view(np.pad(audio, edge, mode="reflect"), FFT_SIZE)[::HOP][:FRAMES]
         spectrum = np.fft.rfft(frames * self._hann)
-        power = np.zeros((FRAMES, _PADDED_BINS), np.float32)
-        power[: len(frames), : self._bins] = spectrum.real**2 + spectrum.imag**2
-        mel = np.log10(np.maximum(self._kernels.project(power, self._filters), 1e-10))
-        mel = (np.maximum(mel, mel.max() - 8) + 4) / 4
+        power = np.zeros((len(frames), _PADDED_BINS), np.float32)
+        power[:, : self._bins] = spectrum.real**2 + spectrum.imag**2
+        log_mel = np.log10(np.maximum(self._kernels.project(power, self._filters), 1e-10))
+        log_mel = (np.maximum(log_mel, log_mel.max() - 8) + 4) / 4
+
+        # Short audio ends in a frame of pure silence, and all of the padding equals that frame.
+        mel = np.empty((FRAMES, log_mel.shape[1]), np.float32)
+        mel[: len(log_mel)] = log_mel
+        mel[len(log_mel) :] = log_mel[-1]
         if pad_with_zeros:
             mel[len(samples) // HOP :] = 0
         return mel

@@ -19,6 +19,8 @@ class EncodedWindow:
     kernels: str  # whose layout they are in
     duration: float = 30.0
     compute_units: str | None = None
+    is_short: bool = False  # its padding was taken from storage, not computed
+    model: str | None = None  # the identity of the model that made it
 
 
 class Scratch:

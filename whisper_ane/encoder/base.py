@@ -15,8 +15,12 @@ class Encoder(ABC):
     works_ahead = False  # whether a submitted window progresses while the caller decodes
 
     @abstractmethod
-    def submit(self, mel: Floats, control: Control) -> Pending:
-        """Takes a [3000, mels] window. Calling the result waits for it; dropping it cancels it."""
+    def submit(self, mel: Floats, control: Control, frames: int | None = None) -> Pending:
+        """Takes a [3000, mels] window. Calling the result waits for it; dropping it cancels it.
+
+        `frames` says how many of the 1500 encoder frames hold audio, the rest being silence. The
+        encoder may then compute a short window. None asks for the exact computation.
+        """
 
     def close(self) -> None:  # noqa: B027
         """Frees what garbage collection cannot."""

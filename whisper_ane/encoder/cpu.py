@@ -47,7 +47,7 @@ class CpuEncoder(Encoder):
         self._ln = weights.norm("encoder.ln_post")
         self.cross = CrossProjection(weights)
 
-    def submit(self, mel: Floats, control: Control) -> Pending:
+    def submit(self, mel: Floats, control: Control, frames: int | None = None) -> Pending:
         return lambda: self.cross(self.features(mel, control), control)
 
     def features(self, mel: Floats, control: Control) -> Floats:
