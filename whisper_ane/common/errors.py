@@ -12,6 +12,10 @@ class OptionError(WhisperAneError, ValueError):
     """An option has a value that cannot be used."""
 
 
+class UnknownOptionError(OptionError, TypeError):
+    """There is no option of that name."""
+
+
 class AudioError(WhisperAneError):
     """The audio cannot be read."""
 
@@ -37,7 +41,7 @@ class Cancelled(WhisperAneError):
 
 
 def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if value not in choices:
+    if not isinstance(value, str) or value not in choices:
         raise OptionError(f"{name} cannot be {value!r}. Use one of: {', '.join(choices)}.")
 
 
