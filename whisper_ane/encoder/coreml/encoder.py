@@ -50,9 +50,9 @@ class CoreMLEncoder(Encoder):
     def close(self) -> None:
         self._stop()
 
-    def submit(self, mel: Floats, control: Control) -> Pending:
+    def submit(self, mel: Floats, control: Control, frames: int | None = None) -> Pending:
         if self.name == "cpu":
-            return self._cpu.submit(mel, control)
+            return self._cpu.submit(mel, control, frames)
         if self._pid != os.getpid():  # forked: that worker is the parent's
             self._start()
         future = self._supervisor.submit(mel)
