@@ -1,21 +1,13 @@
 """Flags in openai-whisper's spelling as well as the usual one, and those that commands share."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from whisper_ane.cli.terminal import ProgressBars
 
 if TYPE_CHECKING:
     from whisper_ane.model import Model
-
-_TRUTHS = {"true": True, "false": False}
-
-
-def truth(text: str) -> bool:
-    if text.lower() not in _TRUTHS:
-        raise ValueError(text)
-    return _TRUTHS[text.lower()]
 
 
 def optional(kind: Callable[[str], Any]) -> Callable[[str], Any]:
@@ -29,29 +21,8 @@ def optional(kind: Callable[[str], Any]) -> Callable[[str], Any]:
 def add_switch(parser: "argparse._ActionsContainer", flag: str, help: str) -> None:
     """Takes `--flag`, `--no-flag` and `--flag True|False`. Left out, it is not passed on."""
     parser.add_argument(
-        flag, type=truth, nargs="?", metavar="BOOL", default=argparse.SUPPRESS, help=help
+        flag, action=argparse.BooleanOptionalAction, default=argparse.SUPPRESS, help=help
     )
-
-
-def normalize(words: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:
-    """Makes underscores dashes and gives each switch its value, so that none swallows a file."""
-    switches = {flag for a in parser._actions if a.type is truth for flag in a.option_strings}
-    out, rest = list[str](), list(words)
-    while rest:
-        word = rest.pop(0)
-        if word == "--":
-            return out + [f"./{name}" if name[:1] == "-" and name != "-" else name for name in rest]
-        if word.startswith("--"):
-            flag, equals, value = word.partition("=")
-            word = flag.replace("_", "-") + equals + value
-        if word in switches:
-            word += "=" + (rest.pop(0) if rest and rest[0].lower() in _TRUTHS else "True")
-        elif word.replace("--no-", "--", 1) in switches:
-            word = word.replace("--no-", "--", 1) + "=False"
-        elif word == "--suppress-tokens" and rest:  # "-1,50" looks like a flag
-            word += "=" + rest.pop(0)
-        out.append(word)
-    return out
 
 
 def add_runtime_flags(parser: argparse.ArgumentParser, with_model: bool = True) -> None:

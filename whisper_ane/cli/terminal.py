@@ -1,47 +1,137 @@
-"""Progress, warnings and errors, all on stderr."""
+"""Progress, warnings and errors, all on stderr, and the state of the standard streams."""
 
+import argparse
+import errno
 import logging
 import os
+import re
 import sys
+import textwrap
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
+from whisper_ane.cli.advice import in_flags
 from whisper_ane.common.control import Progress
 
 _bar: Any = None
+_flags: Mapping[str, argparse.Action] = {}
+_logger = logging.getLogger("whisper_ane")
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
     """Prints a line without tearing the progress bar."""
     if _bar is not None:
         _bar.clear()
-    print(text, file=stream or sys.stderr, flush=True)
+    if stream is None:
+        with suppress(OSError):  # work goes on when nobody reads the messages
+            print(_fit_to_terminal(text), file=sys.stderr, flush=True)
+    else:
+        print(text, file=stream, flush=True)
     if _bar is not None:
         _bar.refresh()
 
 
 def complain(problem: object) -> None:
-    say(f"error: {problem}")
+    say(f"error: {in_flags(str(problem), _flags)}")
+
+
+def advise_in_terms_of(flags: Mapping[str, argparse.Action]) -> None:
+    global _flags
+    _flags = flags
+
+
+def show_debug_lines() -> None:
+    _logger.setLevel(logging.DEBUG)
+
+
+def wrap(text: str, width: int) -> str:
+    """Breaks lines between words, but not inside a flag, a path or a `command to copy`."""
+    lines = []
+    for line in text.split("\n"):
+        glued = re.sub(r"`[^`]*`", lambda command: command[0].replace(" ", "\0"), line)
+        lines.append(
+            textwrap.fill(
+                glued, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+            )
+        )
+    return "\n".join(lines).replace("\0", " ")
+
+
+def _fit_to_terminal(text: str) -> str:
+    """In a pipe or a log file, a message stays one line."""
+    if not sys.stderr.isatty():
+        return text
+    return wrap(text, max(20, (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1))
 
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say("warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
+        message = record.getMessage()
+        if record.levelno <= logging.DEBUG:
+            say(f"debug: {message}")
+        elif record.levelno < logging.WARNING:
+            say(in_flags(message, _flags))
+        else:
+            say(f"warning: {in_flags(message, _flags)}")
 
 
-def start_logging() -> None:
-    logger = logging.getLogger("whisper_ane")
-    logger.setLevel(logging.INFO)
-    if not any(isinstance(handler, _Handler) for handler in logger.handlers):
-        logger.addHandler(_Handler())
+@contextmanager
+def attached() -> Iterator[None]:
+    """Readies the standard streams, and shows the library's log on stderr meanwhile."""
+    _replace_closed_streams()
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    handler, level = _Handler(), _logger.level
+    _logger.setLevel(logging.INFO)
+    _logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        _logger.removeHandler(handler)
+        _logger.setLevel(level)
+        advise_in_terms_of({})
+        try:
+            sys.stderr.flush()
+        except OSError:
+            _discard(sys.stderr)
+
+
+def _replace_closed_streams() -> None:
+    """After `>&-` a stream is None, and the next file to be opened would get its number."""
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            # A read-only stdout makes each write fail, which is then reported like a full disk.
+            access = os.O_WRONLY if name == "stderr" else os.O_RDONLY
+            os.dup2(os.open(os.devnull, access), number)
+            os.set_inheritable(number, True)
+            setattr(sys, name, os.fdopen(number, "r" if name == "stdin" else "w", closefd=False))
+
+
+def stdin_is_closed() -> bool:
+    return sys.__stdin__ is None
+
+
+def give_up_on_stdout(error: OSError) -> None:
+    """Reports a failed write, unless the reader has just left, as `head` does."""
+    if error.errno == errno.EBADF:
+        complain("stdout is closed, so there is nowhere to print. Send it to a file or a pipe.")
+    elif not isinstance(error, BrokenPipeError):
+        complain(f"{error}. Check that the disk has room and that you may use that place.")
+    _discard(sys.stdout)
+
+
+def _discard(stream: TextIO) -> None:
+    """Else Python would fail again when it flushes the stream at exit."""
+    with suppress(OSError, ValueError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 class ProgressBars:
     """An `on_progress`: a bar on a terminal, else a line for each slow step."""
 
     def __init__(self, title: str = "") -> None:
-        self._title = title
+        self.title = title
         self._shown: object = None
 
     def __call__(self, progress: Progress) -> None:
@@ -55,23 +145,30 @@ class ProgressBars:
             self._shown = (stage, detail)
             return
         if self._shown != stage:
-            from tqdm import tqdm
+            self.close()
+            _bar, self._shown = _new_bar(stage), stage
+        _bar.n = round(progress.done)
+        _bar.total = None if progress.total is None else round(progress.total)
+        _bar.set_description_str(detail or self.title)
 
-            self.__exit__()
-            counts = "{n_fmt}/{total_fmt}" + {"download": "B", "transcribe": " s"}.get(stage, "")
-            layout = "{desc} {percentage:3.0f}%|{bar}| " + counts + " [{elapsed}]"
-            # tqdm shows nothing on a terminal that reports no size.
-            size = {} if all(os.get_terminal_size(2)) else {"ncols": 80, "nrows": 24}
-            _bar = tqdm(bar_format=layout, unit_scale=stage == "download", leave=False, **size)
-            self._shown = stage
-        _bar.n, _bar.total = round(progress.done), progress.total and round(progress.total)
-        _bar.set_description_str(detail or self._title)
+    def close(self) -> None:
+        global _bar
+        if _bar is not None:
+            _bar.close()
+        _bar = self._shown = None
 
     def __enter__(self) -> "ProgressBars":
         return self
 
     def __exit__(self, *_: object) -> None:
-        global _bar
-        if _bar is not None:
-            _bar.close()
-        _bar = self._shown = None
+        self.close()
+
+
+def _new_bar(stage: str) -> Any:
+    from tqdm import tqdm
+
+    unit = {"download": "B", "transcribe": " s"}.get(stage, "")
+    layout = "{desc} {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}" + unit + " [{elapsed}]"
+    # tqdm shows nothing on a terminal that reports no size.
+    size = {} if all(os.get_terminal_size(sys.stderr.fileno())) else {"ncols": 80, "nrows": 24}
+    return tqdm(bar_format=layout, unit_scale=stage == "download", leave=False, **size)
