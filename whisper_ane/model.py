@@ -18,16 +18,22 @@ from whisper_ane.bundle import store
 from whisper_ane.bundle.store import ModelSource
 from whisper_ane.common.control import CancelEvent, Control, OnProgress
 from whisper_ane.common.errors import AudioError, ModelError, OptionError
+from whisper_ane.common.options import resolve
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.decoding import Decoder, Decoding, Request
-from whisper_ane.decoder.options import DecodingOptions, DecodingResult, SearchOptions
+from whisper_ane.decoder.options import (
+    DecodingOptions,
+    DecodingResult,
+    SearchOptions,
+    check_search_options,
+)
 from whisper_ane.encoder import check_choice, open_encoder
 from whisper_ane.kernels import load_kernels
 from whisper_ane.loading import find_or_generate
 from whisper_ane.transcribe.engine import Engine
 from whisper_ane.transcribe.journal import Journal
 from whisper_ane.transcribe.live import LiveStream
-from whisper_ane.transcribe.options import FOREVER, TranscribeOptions, WindowOptions
+from whisper_ane.transcribe.options import FOREVER, transcribe_options, window_options
 from whisper_ane.transcribe.planners import PausePlanner, Window
 from whisper_ane.transcribe.recording import Transcription
 from whisper_ane.transcribe.results import Result
@@ -111,7 +117,7 @@ class Model:
         **options: Any,
     ) -> Transcription:
         """Segments as they are decoded. Stop iterating to cancel."""
-        chosen = TranscribeOptions.from_keywords(options)
+        chosen = transcribe_options(options)
         return Transcription(
             self.engine, audio, chosen, self._control(on_progress, cancel), journal
         )
@@ -145,7 +151,7 @@ class Model:
         self, sample_rate: int = SAMPLE_RATE, *, cancel: CancelEvent | None = None, **options: Any
     ) -> LiveStream:
         """Live text from audio that arrives in pieces."""
-        stream = LiveStream(self.engine, sample_rate, WindowOptions.from_keywords(options), cancel)
+        stream = LiveStream(self.engine, sample_rate, window_options(options), cancel)
         self._streams.add(stream)
         return stream
 
@@ -163,12 +169,13 @@ class Model:
         self, window: EncodedWindow, *, cancel: CancelEvent | None = None, **options: Any
     ) -> DecodingResult:
         """The decoder's half: one attempt, as `whisper.decode` makes."""
-        chosen = DecodingOptions.from_keywords(options)
+        chosen = resolve(DecodingOptions, options)
+        check_search_options(chosen)
         decoding = Decoding(self.engine.decoder, chosen, self._control(None, cancel))
-        prompt = decoding.read_prompt("prompt", chosen.prompt)
+        prompt = decoding.read_prompt("prompt", chosen["prompt"])
         language = decoding.detect_language(self._own(window))
         return decoding.run(
-            [Request(window, language, prompt, decoding.prefix)], chosen.temperature
+            [Request(window, language, prompt, decoding.prefix)], chosen["temperature"]
         )[0]
 
     def _own(self, window: EncodedWindow) -> EncodedWindow:
@@ -187,7 +194,7 @@ class Model:
     ) -> tuple[str, dict[str, float]]:
         """The language of the first speech, and the probability of each candidate."""
         engine, control = self.engine, self._control(None, None)
-        among = SearchOptions(language=language).languages()
+        among = resolve(SearchOptions, {"language": language})["language"] or ()
         if not isinstance(audio, EncodedWindow):
             with Source(audio, sample_rate) as source:
                 tape, detector = (

@@ -75,6 +75,6 @@ def add_speech_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def given_options(arguments: argparse.Namespace, options: type) -> dict[str, Any]:
-    """The flags that were given and are fields of a dataclass."""
-    names = options.__dataclass_fields__  # type: ignore[attr-defined]
+    """The flags that were given and are among the given options."""
+    names = options.__annotations__
     return {name: value for name, value in vars(arguments).items() if name in names}

@@ -21,7 +21,7 @@ from whisper_ane.model import Model
 from whisper_ane.output import FORMATS, Layout, render
 from whisper_ane.output.formats import clock, line_of
 from whisper_ane.transcribe.journal import Journal
-from whisper_ane.transcribe.options import TranscribeOptions
+from whisper_ane.transcribe.options import transcribe_options as check_options
 from whisper_ane.transcribe.results import Result
 
 __all__ = ["add_arguments", "execute"]
@@ -76,7 +76,7 @@ class _FileRunner:
             )
         if arguments.skip_existing and not self._formats:
             raise OptionError("--skip-existing looks for output files. Add --output-format.")
-        TranscribeOptions(**self._options)  # wrong usage shows before anything slow
+        check_options(self._options)  # wrong usage shows before anything slow
         self._options.pop("fp16", None)
         if arguments.device:
             log.warning("--device has no effect here: --encoder chooses where the model runs.")

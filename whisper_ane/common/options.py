@@ -191,6 +191,12 @@ def resolve(definition: type[Options], given: Mapping[str, Any]) -> Options:
     return cast(Options, values)
 
 
+def with_defaults(definition: type[Options], given: Mapping[str, Any]) -> Options:
+    """Like `resolve`, for options that may be those of a wider definition."""
+    known = options_of(definition)
+    return resolve(definition, {name: given[name] for name in known if name in given})
+
+
 def documents(definition: type) -> Callable[[Function], Function]:
     """Spells out a function's `**options` in its signature and its docstring, for `help()`."""
 

@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import accumulate
 
 from whisper_ane.bundle.description import Description
 from whisper_ane.bundle.weights import Weights
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import OptionError
+from whisper_ane.common.options import with_defaults
 from whisper_ane.decoder.cache import Cache, EncodedWindow
 from whisper_ane.decoder.network import Network
 from whisper_ane.decoder.options import DecodingResult, SearchOptions
@@ -53,20 +53,21 @@ class Decoding:
     """A decoder with one call's options."""
 
     def __init__(self, decoder: Decoder, options: SearchOptions, control: Control) -> None:
+        options = with_defaults(SearchOptions, options)
         self.decoder, self.options, self.control = decoder, options, control
         self.tokenizer, self._network = decoder.tokenizer, decoder.network
         description = decoder.description
-        self.task = options.task or description.task
+        self.task = options["task"] or description.task
         self.languages = self._candidate_languages()
         self._rules = Rules(description, self.tokenizer, options)
         self._context = description.dimensions.n_text_ctx
         self.prompt_room = self._context // 2 - 1
-        self._hotwords = self.tokenizer.encode_phrase(", ".join(options.phrases()))
-        self.prefix = self.tokens_of("prefix", options.prefix)[-(self.prompt_room - 5) :]
+        self._hotwords = self.tokenizer.encode_phrase(", ".join(options["hotwords"] or ()))
+        self.prefix = self.tokens_of("prefix", options["prefix"])[-(self.prompt_room - 5) :]
 
     def _candidate_languages(self) -> list[str]:
         """Empty when it may be any language."""
-        asked = self.options.languages()
+        asked = list(self.options["language"] or ())
         if not self.tokenizer.special.languages:
             if (asked and "en" not in asked) or self.task == "translate":
                 raise OptionError("This model knows only English. Use a model without `.en`.")
@@ -74,7 +75,7 @@ class Decoding:
         for language in asked:
             self.tokenizer.language_token(language)
         own = self.decoder.description.language
-        return asked or ([own] if own and self.options.language is None else [])
+        return asked or ([own] if own and self.options["language"] is None else [])
 
     def detect_language(self, window: EncodedWindow) -> str:
         if len(self.languages) == 1:
@@ -115,7 +116,7 @@ class Decoding:
         return bool(first[times.timestamps[:_OPENING_TIMESTAMPS]].max() > _TIMESTAMP_SKILL)
 
     def without_timestamps(self) -> "Decoding":
-        return Decoding(self.decoder, replace(self.options, without_timestamps=True), self.control)
+        return Decoding(self.decoder, {**self.options, "without_timestamps": True}, self.control)
 
     def run(
         self, requests: Sequence[Request], temperature: float = 0.0, stop_loops: bool = False
@@ -141,7 +142,9 @@ class Decoding:
         special = self.tokenizer.special
         search = new_search(self.options, special.end, temperature, request.start)
         opening = self._opening(request)
-        limit = min(self.options.sample_len or self._context // 2, self._context + 1 - len(opening))
+        limit = min(
+            self.options["sample_len"] or self._context // 2, self._context + 1 - len(opening)
+        )
         is_greedy = temperature == 0 and search.width == 1
         return DecodingTask(
             request, search, opening, limit, special.timestamps, is_greedy, stop_loops
@@ -170,7 +173,7 @@ class Decoding:
         prompt = list(request.prompt[-self.room_beside_hotwords() :])
         prompt = self._hotwords[: self.prompt_room - len(prompt)] + prompt
         start = self.tokenizer.start_tokens(request.language, self.task)
-        start += [special.no_timestamps] * self.options.without_timestamps
+        start += [special.no_timestamps] * self.options["without_timestamps"]
         return [*([special.previous] if prompt else []), *prompt, *start, *request.prefix]
 
     def _search(

@@ -1,106 +1,145 @@
 """What can be asked of the decoder for one window, and what it answers."""
 
-import math
-import numbers
+import re
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from difflib import get_close_matches
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, TypedDict
 
 from whisper_ane.bundle.languages import language_code
-from whisper_ane.common.errors import OptionError, require_choice
+from whisper_ane.common.errors import OptionError
+from whisper_ane.common.options import Choice, Kind, Number, Numbers, Option, Switch, Text
+from whisper_ane.common.options import require_number as require_number
 from whisper_ane.kernels.operands import MAX_CHOICES
 
 Phrase = str | Sequence[int]
 
-
-def require_number(
-    name: str, value: object, low: float, high: float = math.inf, whole: bool = False
-) -> None:
-    """None passes: it means that the option is off."""
-    kind = numbers.Integral if whole else numbers.Real
-    if value is None or (isinstance(value, kind) and low <= float(value) <= high):
-        return
-    span = "" if low == -math.inf else f" from {low:g}" + f" to {high:g}" * (high != math.inf)
-    raise OptionError(f"{name} cannot be {value!r}. Give a {'whole ' * whole}number{span}.")
+MAX_HOTWORDS, MAX_HOTWORD_LENGTH = 10_000, 1_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class SearchOptions:
+class Languages(Kind):
+    """Gives a list of codes, which is empty for "auto"."""
+
+    @property
+    def wanted(self) -> str:
+        return "a language's code or name, or a list of them"
+
+    def convert(self, value: Any) -> list[str]:
+        if isinstance(value, str):
+            value = [] if value.lower() == "auto" else value.split(",")
+        if not isinstance(value, list | tuple | set):
+            raise TypeError
+        return list(dict.fromkeys(map(language_code, value)))
+
+
+class Hotwords(Kind):
+    """Gives a list of phrases. Text is cut at commas and line ends."""
+
+    @property
+    def wanted(self) -> str:
+        return f"up to {MAX_HOTWORDS:,} phrases of up to {MAX_HOTWORD_LENGTH:,} characters"
+
+    def convert(self, value: Any) -> list[str]:
+        if isinstance(value, str):
+            value = re.split("[,，、]", value)
+        if not isinstance(value, list | tuple | set):
+            raise TypeError
+        lines = (line for item in value for line in str.splitlines(item))
+        phrases = list(dict.fromkeys(" ".join(line.split()) for line in lines if line.strip()))
+        if len(phrases) > MAX_HOTWORDS or any(len(p) > MAX_HOTWORD_LENGTH for p in phrases):
+            raise ValueError
+        return phrases
+
+
+class TextOrTokens(Text):
+    @property
+    def wanted(self) -> str:
+        return f"{super().wanted}, or tokens of this model's vocabulary"
+
+    def convert(self, value: Any) -> Phrase:
+        if isinstance(value, str):
+            return super().convert(value)
+        if isinstance(value, bytes | Mapping):
+            raise TypeError
+        return [Number(0, whole=True).convert(token) for token in value]  # type: ignore[misc]
+
+
+class SearchOptions(TypedDict, total=False):
     """The options that `decode` and `transcribe` share, with openai-whisper's meanings."""
 
-    language: str | Sequence[str] | None = None  # several limit detection to those
-    task: str | None = None  # by default the model's own, normally "transcribe"
-    beam_size: int | None = None
-    patience: float | None = None
-    length_penalty: float | None = None
-    best_of: int | None = None
-    seed: int = 0
-    sample_len: int | None = None
-    prefix: Phrase | None = None
-    hotwords: str | Sequence[str] | None = None
-    suppress_tokens: str | Sequence[int] | None = "-1"
-    suppress_blank: bool = True
-    without_timestamps: bool = False
-    max_initial_timestamp: float | None = 1.0
-
-    def __post_init__(self) -> None:
-        if self.task is not None:
-            require_choice("task", self.task, ("transcribe", "translate"))
-        require_number("beam_size", self.beam_size, 1, MAX_CHOICES - 1, whole=True)
-        require_number("best_of", self.best_of, 1, MAX_CHOICES - 1, whole=True)
-        require_number("patience", self.patience, 0.1, 100)
-        require_number("length_penalty", self.length_penalty, 0, 1)
-        require_number("seed", self.seed, -math.inf, whole=True)
-        require_number("sample_len", self.sample_len, 1, whole=True)
-        require_number("max_initial_timestamp", self.max_initial_timestamp, 0, 30)
-        if self.patience is not None and self.beam_size is None:
-            raise OptionError("patience only applies to a beam search. Give beam_size too.")
-        self.languages(), self.suppressed(), self.phrases()
-
-    @classmethod
-    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
-        known = [option.name for option in fields(cls)]
-        for name in keywords:
-            if name not in known:
-                guess = get_close_matches(name, known, 1) or known
-                raise OptionError(f"There is no option {name!r} here. Use {', '.join(guess)}.")
-        return cls(**keywords)
-
-    def languages(self) -> list[str]:
-        given = self.language
-        if given is None or given == "auto":
-            return []
-        names = given if isinstance(given, list | tuple) else str(given).split(",")
-        return list(dict.fromkeys(map(language_code, names)))
-
-    def suppressed(self) -> list[int]:
-        given = self.suppress_tokens
-        try:
-            items = given.replace(",", " ").split() if isinstance(given, str) else given or ()
-            return [int(item) for item in items]
-        except (TypeError, ValueError):
-            raise OptionError(
-                f"suppress_tokens cannot be {given!r}. Give token numbers; -1 means the usual ones."
-            ) from None
-
-    def phrases(self) -> list[str]:
-        given = self.hotwords or []
-        items = given.split(",") if isinstance(given, str) else given
-        if not isinstance(items, list | tuple | set) or not all(isinstance(i, str) for i in items):
-            raise OptionError(f"hotwords cannot be {given!r}. Give a list of phrases.")
-        return list(dict.fromkeys(item.strip() for item in items if item.strip()))
+    language: Annotated[
+        str | Sequence[str] | None,
+        Option(None, Languages(), "a code or a name; several limit detection to those"),
+    ]
+    task: Annotated[
+        str | None,
+        Option(None, Choice(("transcribe", "translate")), "translate gives English text"),
+    ]
+    beam_size: Annotated[
+        int | None,
+        Option(None, Number(1, MAX_CHOICES - 1, whole=True), "beams to search; greedy without"),
+    ]
+    patience: Annotated[
+        float | None,
+        Option(None, Number(0.1, 100), "finished candidates to wait for, per beam"),
+    ]
+    length_penalty: Annotated[
+        float | None,
+        Option(None, Number(0, 1), "0 to 1; without it, scores are divided by length"),
+    ]
+    best_of: Annotated[
+        int | None,
+        Option(None, Number(1, MAX_CHOICES - 1, whole=True), "samples drawn above temperature 0"),
+    ]
+    seed: Annotated[
+        int,
+        Option(0, Number(whole=True), "sampling depends only on this and the window's start"),
+    ]
+    sample_len: Annotated[
+        int | None,
+        Option(None, Number(1, whole=True), "the most tokens that one window may give"),
+    ]
+    prefix: Annotated[
+        Phrase | None,
+        Option(None, TextOrTokens(), "text that the transcript is known to begin with"),
+    ]
+    hotwords: Annotated[
+        str | Sequence[str] | None,
+        Option(None, Hotwords(), "names and terms to favour: a list, or text with commas"),
+    ]
+    suppress_tokens: Annotated[
+        str | Sequence[int] | None,
+        Option("-1", Numbers(Number(-1, whole=True)), "tokens never to give; -1 is caption marks"),
+    ]
+    suppress_blank: Annotated[
+        bool,
+        Option(True, Switch(), "do not let a window's text be blank"),
+    ]
+    without_timestamps: Annotated[
+        bool,
+        Option(False, Switch(), "decode text only, so that a window is one segment"),
+    ]
+    max_initial_timestamp: Annotated[
+        float | None,
+        Option(1.0, Number(0, 30), "the latest second at which a window's text may start"),
+    ]
 
 
-@dataclass(frozen=True, kw_only=True)
-class DecodingOptions(SearchOptions):
-    temperature: float = 0.0
-    prompt: Phrase | None = None
+class DecodingOptions(SearchOptions, total=False):
+    temperature: Annotated[
+        float,
+        Option(0.0, Number(0, 100), "0 searches, and more samples"),
+    ]
+    prompt: Annotated[
+        Phrase | None,
+        Option(None, TextOrTokens(), "text that seems to come before the audio"),
+    ]
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_number("temperature", self.temperature or 0, 0, 100)
+
+def check_search_options(options: SearchOptions) -> None:
+    """What no single option can tell."""
+    if options["patience"] is not None and options["beam_size"] is None:
+        raise OptionError("patience only applies to a beam search. Give beam_size too.")
 
 
 @dataclass(frozen=True)

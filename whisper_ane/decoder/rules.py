@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
+from typing import cast
 
 from whisper_ane.bundle.description import Description
 from whisper_ane.common.errors import OptionError
@@ -65,7 +66,7 @@ class Rules:
         self, description: Description, tokenizer: Tokenizer, options: SearchOptions
     ) -> None:
         special = tokenizer.special
-        suppressed = set(options.suppressed())
+        suppressed = set(cast(list[int] | None, options["suppress_tokens"]) or ())
         if not all(-1 <= token < description.dimensions.n_vocab for token in suppressed):
             size = description.dimensions.n_vocab
             raise OptionError(f"suppress_tokens has a token outside 0 to {size - 1}. Remove it.")
@@ -77,12 +78,12 @@ class Rules:
         suppressed |= {special.start_of_lm, special.no_speech, special.no_timestamps}
         self._suppressed = array("i", sorted(suppressed))
         self._blank = [tokenizer.blank, tokenizer.blank + 1, special.end, special.end + 1]
-        self._blank *= bool(options.suppress_blank)
+        self._blank *= bool(options["suppress_blank"])
         self._times = special.timestamps
         self._timestamps = None
-        if not options.without_timestamps:
-            self._timestamps = TimestampRule(description, options.max_initial_timestamp)
-        phrases = options.phrases()
+        if not options["without_timestamps"]:
+            self._timestamps = TimestampRule(description, options["max_initial_timestamp"])
+        phrases = options["hotwords"]
         self._hotwords = HotwordRule(phrases, tokenizer) if phrases else None
 
     def masks(self, rows: Sequence[tuple[Sequence[int], float]]) -> Masks:

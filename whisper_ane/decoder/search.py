@@ -20,7 +20,7 @@ class Search(ABC):
     choices: int  # tokens that it wants to see per row
 
     def __init__(self, options: SearchOptions, end: int) -> None:
-        self._end, self._length_penalty = end, options.length_penalty
+        self._end, self._length_penalty = end, options["length_penalty"]
         self.live = [Hypothesis()]
         self.finished: list[Hypothesis] = []
 
@@ -52,7 +52,7 @@ class Sampling(Search):
 
     def __init__(self, options: SearchOptions, end: int, seed: str | None) -> None:
         super().__init__(options, end)
-        self.width = (options.best_of or 1) if seed else 1
+        self.width = (options["best_of"] or 1) if seed else 1
         self.live *= self.width
         self._random = random.Random(seed) if seed else None
 
@@ -75,7 +75,7 @@ class BeamSearch(Search):
     def __init__(self, options: SearchOptions, end: int, width: int) -> None:
         super().__init__(options, end)
         self.width, self.choices = width, width + 1  # one of them may be the end
-        self._wanted = max(1, round(width * (options.patience or 1)))
+        self._wanted = max(1, round(width * (options["patience"] or 1)))
 
     def advance(self, tokens: Sequence[list[int]], logprobs: Sequence[list[float]]) -> list[int]:
         rows, self.live, sources = self.live, [], []
@@ -101,7 +101,7 @@ class BeamSearch(Search):
 
 def new_search(options: SearchOptions, end: int, temperature: float, window_start: int) -> Search:
     if temperature > 0:
-        return Sampling(options, end, f"{options.seed} {window_start} {temperature}")
-    if options.beam_size and options.beam_size > 1:
-        return BeamSearch(options, end, options.beam_size)
+        return Sampling(options, end, f"{options['seed']} {window_start} {temperature}")
+    if options["beam_size"] and options["beam_size"] > 1:
+        return BeamSearch(options, end, options["beam_size"])
     return Sampling(options, end, None)

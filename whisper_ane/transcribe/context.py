@@ -37,9 +37,9 @@ class Context:
     ) -> None:
         self.decoding = Decoding(decoder, options, control)
         self.state, self._options = state, options
-        asked = options.condition_on_previous_text
+        asked = options["condition_on_previous_text"]
         self.conditioned = conditioned if asked is None else asked
-        self._initial = self.decoding.read_prompt("initial_prompt", options.initial_prompt)
+        self._initial = self.decoding.read_prompt("initial_prompt", options["initial_prompt"])
         if len(self.decoding.languages) == 1:
             state.language = self.decoding.languages[0]
 
@@ -51,12 +51,12 @@ class Context:
     def request(self, planned: Window, window: EncodedWindow) -> Request:
         state = self.state
         language = state.language
-        if language is None or self._options.multilingual:
+        if language is None or self._options["multilingual"]:
             language = self.decoding.detect_language(window)
         if window.compute_units and window.compute_units not in state.compute_units:
             state.compute_units.append(window.compute_units)
         prompt = self._initial if state.history is None else state.history
-        if self._options.carry_initial_prompt:
+        if self._options["carry_initial_prompt"]:
             room = max(0, self.decoding.room_beside_hotwords() - len(self._initial))
             prompt = self._initial + (state.history or [])[::-1][:room][::-1]
         prefix = self.decoding.prefix if state.history is None else []
@@ -67,6 +67,6 @@ class Context:
         state = self.state
         state.language = state.language or language
         if state.history is None:
-            state.history = [] if self._options.carry_initial_prompt else self._initial
+            state.history = [] if self._options["carry_initial_prompt"] else self._initial
         keep = self.conditioned and temperature <= _TRUSTED_TEMPERATURE
         state.history = [*state.history, *tokens][-self.decoding.prompt_room :] if keep else []

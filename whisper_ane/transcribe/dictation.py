@@ -13,7 +13,7 @@ from whisper_ane.common.control import Control
 from whisper_ane.kernels.operands import Floats
 from whisper_ane.transcribe.context import Context, State
 from whisper_ane.transcribe.engine import Engine
-from whisper_ane.transcribe.options import WindowOptions
+from whisper_ane.transcribe.options import WindowOptions, temperatures
 from whisper_ane.transcribe.planners import MARGIN, QUIET, SPEECH, Window, chunks
 from whisper_ane.transcribe.results import Update
 from whisper_ane.transcribe.retries import decode_with_retries
@@ -31,8 +31,8 @@ _ENOUGH_TO_DETECT = 3.0  # seconds of speech
 class Dictation:
     def __init__(self, engine: Engine, options: WindowOptions, control: Control) -> None:
         self._engine, self._control = engine, control
-        self._options = replace(options, without_timestamps=True)
-        self._guess_options = replace(self._options, temperature=options.temperatures()[0])
+        self._options = {**options, "without_timestamps": True}
+        self._guess_options = {**self._options, "temperature": temperatures(options)[:1]}
         self._context = Context(engine.decoder, self._options, control, State(), conditioned=True)
         self._detector = SpeechDetector(engine.silero)
         self._start = 0  # of the samples that are held
@@ -74,7 +74,7 @@ class Dictation:
         tokenizer = self._context.decoding.tokenizer
         words = tokenizer.split_words(self._guess, language not in WITHOUT_SPACES)
         agreed: list[int] = []
-        is_known = self._context.state.language and not self._options.multilingual
+        is_known = self._context.state.language and not self._options["multilingual"]
         if is_known or window.speech_seconds() >= _ENOUGH_TO_DETECT:
             for word in words[:-_HELD_BACK_WORDS]:
                 if before[len(agreed) : len(agreed) + len(word)] != word:

@@ -1,89 +1,155 @@
 """What can be asked of a transcription."""
 
 import logging
-import math
-import numbers
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Annotated, Any, cast
 
 from whisper_ane.audio import SAMPLE_RATE
-from whisper_ane.common.errors import OptionError, require_choice
-from whisper_ane.decoder.options import Phrase, SearchOptions, require_number
+from whisper_ane.common.errors import OptionError
+from whisper_ane.common.options import Choice, Number, Numbers, Option, Switch, Text, resolve
+from whisper_ane.decoder.options import Phrase, SearchOptions, TextOrTokens, check_search_options
 
 FOREVER = 1 << 62  # samples
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
-class WindowOptions(SearchOptions):
+class Temperatures(Numbers):
+    def convert(self, value: Any) -> list[float]:
+        if not (temperatures := super().convert(value)):
+            raise ValueError
+        return temperatures
+
+
+class ClipTimestamps(Numbers):
+    @property
+    def wanted(self) -> str:
+        return "seconds in order: start,end,start,end"
+
+    def convert(self, value: Any) -> list[float]:
+        edges = super().convert(value)
+        if any(later < earlier for earlier, later in pairwise(edges)):
+            raise ValueError
+        return edges
+
+
+class WindowOptions(SearchOptions, total=False):
     """What files and live audio have in common."""
 
-    temperature: float | Sequence[float] = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
-    compression_ratio_threshold: float | None = 2.4
-    logprob_threshold: float | None = -1.0
-    no_speech_threshold: float | None = 0.6
-    initial_prompt: Phrase | None = None
-    carry_initial_prompt: bool = False
-    condition_on_previous_text: bool | None = None
-    multilingual: bool = False
+    temperature: Annotated[
+        float | Sequence[float],
+        Option(
+            (0.0, 0.2, 0.4, 0.6, 0.8, 1.0),
+            Temperatures(Number(0, 100)),
+            "of the first attempt at a window, then of each retry",
+        ),
+    ]
+    compression_ratio_threshold: Annotated[
+        float | None,
+        Option(2.4, Number(0), "retry text that compresses more than this"),
+    ]
+    logprob_threshold: Annotated[
+        float | None,
+        Option(-1.0, Number(), "retry text whose mean log-probability is lower"),
+    ]
+    no_speech_threshold: Annotated[
+        float | None,
+        Option(0.6, Number(0), "drop unlikely text when the chance of no speech is higher"),
+    ]
+    initial_prompt: Annotated[
+        Phrase | None,
+        Option(None, TextOrTokens(), "text that seems to come before the audio"),
+    ]
+    carry_initial_prompt: Annotated[
+        bool,
+        Option(False, Switch(), "keep the initial prompt in front of the previous text"),
+    ]
+    condition_on_previous_text: Annotated[
+        bool | None,
+        Option(None, Switch(), "prompt each window with the text before it (on without vad)"),
+    ]
+    multilingual: Annotated[
+        bool,
+        Option(False, Switch(), "detect the language of each sentence"),
+    ]
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_number("compression_ratio_threshold", self.compression_ratio_threshold, 0)
-        require_number("logprob_threshold", self.logprob_threshold, -math.inf)
-        require_number("no_speech_threshold", self.no_speech_threshold, 0)
-        self.temperatures()
 
-    def temperatures(self) -> list[float]:
-        given = self.temperature
-        try:
-            ladder = [float(given)] if isinstance(given, numbers.Real) else list(map(float, given))  # type: ignore[arg-type]
-        except (TypeError, ValueError):
-            ladder = []
-        if not ladder or not all(0 <= value <= 100 for value in ladder):
-            raise OptionError(f"temperature cannot be {given!r}. Give one or more numbers from 0.")
-        return ladder
+class TranscribeOptions(WindowOptions, total=False):
+    vad: Annotated[
+        bool,
+        Option(True, Switch(), "cut windows at pauses; off follows timestamps, as whisper does"),
+    ]
+    word_timestamps: Annotated[
+        bool,
+        Option(False, Switch(), "time each word"),
+    ]
+    prepend_punctuations: Annotated[
+        str,
+        Option("\"'“¿([{-", Text(), "marks that join the next word"),
+    ]
+    append_punctuations: Annotated[
+        str,
+        Option("\"'.。,，!！?？:：”)]}、", Text(), "marks that join the word before"),
+    ]
+    hallucination_silence_threshold: Annotated[
+        float | None,
+        Option(None, Number(0), "drop implausible text between silences of this many seconds"),
+    ]
+    clip_timestamps: Annotated[
+        str | Sequence[float],
+        Option("0", ClipTimestamps(Number(0, 1e12)), "start,end,start,end... in seconds"),
+    ]
+    channels: Annotated[
+        str,
+        Option("mix", Choice(("mix", "separate")), "separate transcribes and labels each channel"),
+    ]
+    track: Annotated[
+        int | None,
+        Option(None, Number(0, whole=True), "an audio track, from 0; else the file's default"),
+    ]
+    sample_rate: Annotated[
+        int | None,
+        Option(None, Number(), "of an array, in Hz, unless it is 16000"),
+    ]
+    batch_size: Annotated[
+        int | None,
+        Option(None, Number(1, 64, whole=True), "windows that are decoded together"),
+    ]
+    verbose: Annotated[
+        bool | None,
+        Option(None, Switch(), "log each segment"),
+    ]
+    fp16: Annotated[
+        bool | None,
+        Option(None, Switch(), "has no effect: `generate` sets a model's precision"),
+    ]
 
 
-@dataclass(frozen=True, kw_only=True)
-class TranscribeOptions(WindowOptions):
-    vad: bool = True
-    word_timestamps: bool = False
-    prepend_punctuations: str = "\"'“¿([{-"
-    append_punctuations: str = "\"'.。,，!！?？:：”)]}、"
-    hallucination_silence_threshold: float | None = None
-    clip_timestamps: str | Sequence[float] = "0"
-    channels: str = "mix"
-    track: int | None = None
-    sample_rate: int | None = None
-    batch_size: int | None = None
-    verbose: bool | None = None  # True logs each segment
-    fp16: bool | None = None
+def window_options(given: Mapping[str, Any]) -> WindowOptions:
+    """All of them, checked."""
+    options = resolve(WindowOptions, given)
+    check_search_options(options)
+    return options
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_choice("channels", self.channels, ("mix", "separate"))
-        require_number("track", self.track, 0, whole=True)
-        require_number("batch_size", self.batch_size, 1, 64, whole=True)
-        require_number("hallucination_silence_threshold", self.hallucination_silence_threshold, 0)
-        if self.hallucination_silence_threshold is not None and not self.word_timestamps:
-            raise OptionError("hallucination_silence_threshold needs word_timestamps. Turn it on.")
-        if self.fp16 is not None:
-            log.warning("fp16 has no effect here: a model's precision is set by `generate`.")
-        self.clips()
 
-    def clips(self) -> list[tuple[int, int]]:
-        """The stretches to transcribe, in samples."""
-        given = self.clip_timestamps
-        try:
-            items = given.replace(",", " ").split() if isinstance(given, str) else given or ()
-            edges = [round(float(item) * SAMPLE_RATE) for item in items] or [0]
-        except (TypeError, ValueError, OverflowError):
-            edges = [-1]
-        if edges[0] < 0 or any(later < earlier for earlier, later in pairwise(edges)):
-            raise OptionError(
-                f"clip_timestamps cannot be {given!r}. Give seconds in order: start,end,start,end."
-            )
-        return list(zip(edges[::2], [*edges[1::2], FOREVER], strict=False))
+def transcribe_options(given: Mapping[str, Any]) -> TranscribeOptions:
+    """All of them, checked."""
+    options = resolve(TranscribeOptions, given)
+    check_search_options(options)
+    if options["hallucination_silence_threshold"] is not None and not options["word_timestamps"]:
+        raise OptionError("hallucination_silence_threshold needs word_timestamps. Turn it on.")
+    if options["fp16"] is not None:
+        log.warning("fp16 has no effect here: a model's precision is set by `generate`.")
+    return options
+
+
+def temperatures(options: WindowOptions) -> list[float]:
+    return cast(list[float], options["temperature"])
+
+
+def clips(options: TranscribeOptions) -> list[tuple[int, int]]:
+    """The stretches to transcribe, in samples."""
+    seconds = cast(list[float], options["clip_timestamps"]) or [0.0]
+    edges = [round(edge * SAMPLE_RATE) for edge in seconds]
+    return list(zip(edges[::2], [*edges[1::2], FOREVER], strict=False))

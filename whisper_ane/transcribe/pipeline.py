@@ -15,7 +15,7 @@ from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.encoder.base import Pending
 from whisper_ane.transcribe.context import Context, State
 from whisper_ane.transcribe.engine import Engine
-from whisper_ane.transcribe.options import TranscribeOptions
+from whisper_ane.transcribe.options import TranscribeOptions, clips
 from whisper_ane.transcribe.planners import PausePlanner, Planner, SequentialPlanner, Window
 from whisper_ane.transcribe.results import Segment
 from whisper_ane.transcribe.retries import decode_with_retries
@@ -43,16 +43,16 @@ class Pipeline:
         state: State,
     ) -> None:
         self._engine, self._options, self._control, self._state = engine, options, control, state
-        self._context = Context(engine.decoder, options, control, state, not options.vad)
+        self._context = Context(engine.decoder, options, control, state, not options["vad"])
         self._planner: Planner
-        if options.vad:
+        if options["vad"]:
             detector = SpeechDetector(engine.silero)
-            self._planner = PausePlanner(tape, options.clips(), state.position, detector, control)
+            self._planner = PausePlanner(tape, clips(options), state.position, detector, control)
         else:
-            self._planner = SequentialPlanner(tape, options.clips(), state.position)
+            self._planner = SequentialPlanner(tape, clips(options), state.position)
         self._queue: deque[tuple[Window, Pending]] = deque()
-        self._batch_size = options.batch_size or self._default_batch_size()
-        if options.without_timestamps or state.has_timestamps is False:
+        self._batch_size = options["batch_size"] or self._default_batch_size()
+        if options["without_timestamps"] or state.has_timestamps is False:
             self._give_up_timestamps()
 
     def _default_batch_size(self) -> int:
@@ -62,7 +62,7 @@ class Pipeline:
         # Beside the CPU encoder's work, a larger batch would save little and delay the text.
         wanted = 8 if self._engine.encoder.works_ahead else 4
         return max(
-            1, min(wanted, _BATCH_BYTES // size, _BATCH_ROWS // (self._options.beam_size or 1))
+            1, min(wanted, _BATCH_BYTES // size, _BATCH_ROWS // (self._options["beam_size"] or 1))
         )
 
     def steps(self) -> Iterator[Step]:
@@ -128,23 +128,23 @@ class Pipeline:
         segments, heard = read_segments(result, window, decoding.tokenizer)
         # Without a timestamp, only the words can tell how far a decoder that was cut short got.
         is_lost = heard is None and result.ending != "end"
-        if segments and (options.word_timestamps or is_lost):
+        if segments and (options["word_timestamps"] or is_lost):
             with self._control.timings.measure("words"):
                 words = time_words(
                     segments, decoding, request, options, window.offset, state.last_speech
                 )
-            if is_lost or (heard is not None and not options.vad):
+            if is_lost or (heard is not None and not options["vad"]):
                 heard = words[-1][-1].end - window.offset
             for segment, its_words in zip(segments, words, strict=True):
-                if options.word_timestamps:
+                if options["word_timestamps"]:
                     segment["words"] = its_words
         earliest, latest = (window.offset + edge for edge in window.speech_span())
         put_in_order(segments, max(earliest, state.last_speech), latest)
-        if (silence := options.hallucination_silence_threshold) is not None:
+        if (silence := options["hallucination_silence_threshold"]) is not None:
             segments = drop_inventions(segments, silence, state.last_speech, latest)
         for segment in segments:
             state.last_speech = segment.end
-            if options.multilingual:
+            if options["multilingual"]:
                 segment["language"] = request.language
         if segments:
             tokens = [token for segment in segments for token in segment.tokens]

@@ -77,15 +77,15 @@ class _Run:
     def segments(self, audio: Audio) -> Generator[Segment, None, None]:
         options = self._options
         with self.control.timings.measure("audio"):
-            source = Source(audio, options.sample_rate, options.track)
+            source = Source(audio, options["sample_rate"], options["track"])
         with source, suppress(Cancelled):
-            separate = options.channels == "separate" and source.channels > 1
+            separate = options["channels"] == "separate" and source.channels > 1
             channels = range(source.channels) if separate else [None]
             streams = [self._channel(source, channel) for channel in channels]
             for segment in heapq.merge(*streams, key=lambda segment: segment.start):
                 segment.id = len(self._done)
                 self._done.append(segment)
-                if options.verbose:
+                if options["verbose"]:
                     log.info("[%.2f --> %.2f] %s", segment.start, segment.end, segment.text)
                 yield segment
             self.control.report("transcribe", self._duration(), self._duration())

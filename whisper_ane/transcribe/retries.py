@@ -6,7 +6,7 @@ from dataclasses import replace
 from whisper_ane.decoder.decoding import Decoding, Request
 from whisper_ane.decoder.loops import loop_length
 from whisper_ane.decoder.options import DecodingResult
-from whisper_ane.transcribe.options import WindowOptions
+from whisper_ane.transcribe.options import WindowOptions, temperatures
 from whisper_ane.transcribe.planners import CERTAIN, SPEECH, Window
 
 _CERTAIN_SHARE = 0.3  # of what was detected; noises that pass for speech barely pass
@@ -14,20 +14,23 @@ _DOUBTFUL_LOGPROB = -0.7
 
 
 def _is_unlikely(result: DecodingResult, options: WindowOptions) -> bool:
-    return options.logprob_threshold is not None and result.avg_logprob < options.logprob_threshold
+    return (
+        options["logprob_threshold"] is not None
+        and result.avg_logprob < options["logprob_threshold"]
+    )
 
 
 def _is_repetitive(result: DecodingResult, options: WindowOptions) -> bool:
-    limit = options.compression_ratio_threshold
+    limit = options["compression_ratio_threshold"]
     return limit is not None and (result.ending == "loop" or result.compression_ratio > limit)
 
 
 def is_silence(result: DecodingResult, window: Window, options: WindowOptions) -> bool:
     """Weighs the speech detector's evidence together with the decoder's."""
-    if options.no_speech_threshold is None:
+    if options["no_speech_threshold"] is None:
         return False
-    suspected = result.no_speech_prob > options.no_speech_threshold
-    if suspected and (options.logprob_threshold is None or _is_unlikely(result, options)):
+    suspected = result.no_speech_prob > options["no_speech_threshold"]
+    if suspected and (options["logprob_threshold"] is None or _is_unlikely(result, options)):
         return True
     if window.speech is None:
         return False
@@ -46,8 +49,8 @@ def decode_with_retries(
     """Each window's first sound result up the ladder of temperatures; None for no speech."""
     results: list[DecodingResult | None] = [None] * len(requests)
     failures: dict[int, list[DecodingResult]] = {index: [] for index in range(len(requests))}
-    stop_loops = options.compression_ratio_threshold is not None
-    for temperature in options.temperatures():
+    stop_loops = options["compression_ratio_threshold"] is not None
+    for temperature in temperatures(options):
         if not failures:
             break
         attempts = decoding.run([requests[index] for index in failures], temperature, stop_loops)

@@ -64,10 +64,12 @@ def _attach_punctuation(words: Sequence[Word], options: TranscribeOptions) -> li
     joined: list[Word] = []
     opening = ""
     for word in words:
-        is_opener = word.word.startswith(" ") and word.word.strip() in options.prepend_punctuations
+        is_opener = (
+            word.word.startswith(" ") and word.word.strip() in options["prepend_punctuations"]
+        )
         if is_opener and word is not words[-1]:
             opening += word.word
-        elif joined and not opening and word.word in options.append_punctuations:
+        elif joined and not opening and word.word in options["append_punctuations"]:
             joined[-1].word += word.word
         else:
             word.word, opening = opening + word.word, ""
