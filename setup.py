@@ -1,8 +1,14 @@
-"""Builds the C kernels. Everything else is in pyproject.toml."""
+"""Builds the C kernels and fetches Silero's weights. Everything else is in pyproject.toml."""
 
+import subprocess
+import sys
 from glob import glob
 
 from setuptools import Extension, setup
+
+# -P keeps the script's own folder off the import path, where it could hide other modules.
+if subprocess.run([sys.executable, "-P", "whisper_ane/audio/silero_weights.py"]).returncode:
+    sys.exit(1)
 
 setup(
     ext_modules=[

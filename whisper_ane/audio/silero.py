@@ -12,7 +12,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from whisper_ane.audio import silero_weights
 from whisper_ane.common.errors import ModelError
-from whisper_ane.common.processes import is_frozen
 from whisper_ane.kernels import Kernels
 from whisper_ane.kernels.operands import Activation, Floats
 
@@ -25,17 +24,6 @@ _BINS = _FFT_SIZE // 2 + 1
 _STRIDES = (1, 2, 2, 1)
 _KERNEL_SIZE = 3
 _WIDTH_STEP = 16  # the kernels take widths that are a multiple of this
-_CURE = "Install whisper-ane again, or turn speech detection off with --no-vad."
-
-
-def weights_file() -> Path:
-    """An installed package has the file. A checkout that was never built fetches it now."""
-    if not is_frozen():
-        try:
-            silero_weights.fetch()
-        except (OSError, ImportError) as error:
-            raise ModelError(f"Silero VAD's weights are missing ({error}). {_CURE}") from error
-    return silero_weights.WEIGHTS
 
 
 def _read_tensors(path: Path) -> dict[str, Floats]:
@@ -44,14 +32,15 @@ def _read_tensors(path: Path) -> dict[str, Floats]:
             return dict(archive)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise ModelError(
-            f"Silero VAD's weights, {path}, are missing or damaged. {_CURE}"
+            f"Silero VAD's weights, {path}, are missing or damaged. Install whisper-ane again, "
+            "or turn speech detection off with --no-vad."
         ) from error
 
 
 class Silero:
     def __init__(self, kernels: Kernels) -> None:
         self._kernels = kernels
-        tensors = _read_tensors(weights_file())
+        tensors = _read_tensors(silero_weights.WEIGHTS)
         # The imaginary parts of the first and last bins are zero. Without them, 256 rows remain.
         basis = tensors["stft.forward_basis_buffer"][:, 0]
         self._stft = kernels.layer(np.delete(basis, [_BINS, 2 * _BINS - 1], axis=0))

@@ -4,8 +4,6 @@ import importlib.util
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 
-from whisper_ane.audio.vad import weights_file
-
 _NOT_FOR_APPS = ("generator", "cli", "server", "pyinstaller", "__main__")
 
 # The public names and the child processes' functions are imported by name.
@@ -13,6 +11,6 @@ hiddenimports = collect_submodules(
     "whisper_ane", lambda name: name.partition(".")[2].split(".")[0] not in _NOT_FOR_APPS
 )
 excludedimports = ["whisper_ane.generator", "torch", "whisper", "huggingface_hub"]
-datas = [*collect_data_files("whisper_ane"), (str(weights_file()), "whisper_ane/assets")]
+datas = collect_data_files("whisper_ane")
 if importlib.util.find_spec("coremltools"):
     hiddenimports += ["coremltools.libcoremlpython", "coremltools.libmilstoragepython"]

@@ -7,7 +7,8 @@ import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE, WINDOW_SAMPLES
 from whisper_ane.audio.convert import NOTHING
-from whisper_ane.audio.vad import CHUNK, SpeechDetector
+from whisper_ane.audio.silero import CHUNK
+from whisper_ane.audio.vad import SpeechDetector
 from whisper_ane.bundle.languages import WITHOUT_SPACES
 from whisper_ane.common.control import Control
 from whisper_ane.kernels.operands import Floats

@@ -7,7 +7,8 @@ import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.mel import Mel
-from whisper_ane.audio.vad import Silero, gain_for
+from whisper_ane.audio.silero import Silero
+from whisper_ane.audio.vad import gain_for
 from whisper_ane.common.control import Control
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.decoding import Decoder

@@ -11,7 +11,8 @@ from whisper_ane.audio import SAMPLE_RATE, WINDOW_SAMPLES
 from whisper_ane.audio.buffer import AudioBuffer
 from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.mel import HOP
-from whisper_ane.audio.vad import CHUNK, SpeechDetector
+from whisper_ane.audio.silero import CHUNK
+from whisper_ane.audio.vad import SpeechDetector
 from whisper_ane.common.control import Control
 from whisper_ane.kernels.operands import Array, Floats
 
