@@ -1,17 +1,46 @@
-"""Writing so that a crash or a full disk never leaves half a file."""
+"""Reading users' text, and writing so that a crash or a full disk never leaves half a file."""
 
 import errno
 import hashlib
+import io
 import os
+import reprlib
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from whisper_ane.common.control import POLL_SECONDS, Control
-from whisper_ane.common.errors import StorageError
+from whisper_ane.common.errors import OptionError, StorageError
 
 StrPath = str | os.PathLike[str]
+
+
+def as_path(path: object) -> Path:
+    """A caller's path, with `~` expanded."""
+    name = os.fsdecode(path) if isinstance(path, str | os.PathLike) else ""
+    if not name or "\0" in name:
+        raise OptionError(f"{reprlib.repr(path)} is not a path. Give a file's name.")
+    return Path(os.path.expanduser(name))
+
+
+def read_bytes(path: StrPath) -> bytes:
+    try:
+        return as_path(path).read_bytes()
+    except (OSError, UnicodeError) as error:
+        reason = getattr(error, "strerror", error)
+        raise OptionError(f"Cannot read {path}: {reason}. Check the path.") from None
+
+
+def read_text(path: StrPath) -> str:
+    """A user's text file, without its byte-order mark, and with "\\n" for every line ending."""
+    try:
+        text = io.TextIOWrapper(io.BytesIO(read_bytes(path)), encoding="utf-8-sig").read()
+    except UnicodeDecodeError:
+        text = None
+    if text is None or "\0" in text:
+        raise OptionError(f"{path} is not UTF-8 text. Save it as plain text, encoded as UTF-8.")
+    return text
 
 
 @contextmanager
@@ -56,6 +85,20 @@ def replacing(target: Path) -> Iterator[Path]:
             publish(draft, target)
         finally:
             remove(draft)
+
+
+def write_output(path: StrPath, content: bytes) -> None:
+    """Writes a user's file whole or not at all. A link is followed, and a file keeps its mode."""
+    path = as_path(path)
+    with writing(path):
+        if path.exists() and not path.is_file():
+            path.write_bytes(content)  # a pipe or a device, which a rename would replace
+            return
+        target = Path(os.path.realpath(path))
+        with replacing(target) as draft, draft.open("wb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)  # first, so that private text is never readable
+            file.write(content)
 
 
 def publish(draft: Path, target: Path) -> None:
