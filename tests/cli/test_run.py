@@ -95,8 +95,6 @@ def test_a_folder_with_one_bad_file_then_skip_existing(transcribe, tmp_path):
         "--language Klingon",
         "--beam-size 0",
         "-f doc",
-        "--max-line-width 20",
-        "--threads -1",
         "--compute-units ane",
     ],
 )

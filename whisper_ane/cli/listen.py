@@ -11,8 +11,9 @@ import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.microphone import Microphone
-from whisper_ane.cli.flags import add_runtime_flags, add_speech_flags, given_options, open_model
+from whisper_ane.cli.flags import add_runtime_flags, open_model
 from whisper_ane.cli.terminal import say
+from whisper_ane.cli.transcription_flags import add_transcription_flags, given_transcription_options
 from whisper_ane.common.errors import AudioError, OptionError
 from whisper_ane.output.subtitles import width_of
 from whisper_ane.transcribe.live import LiveStream
@@ -34,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sample-rate", type=int, help="of stdin (16000)")
     add("--sample-format", choices=list(_SAMPLE_TYPES), help="of stdin (s16le)")
     add_runtime_flags(parser)
-    add_speech_flags(parser)
+    add_transcription_flags(parser, WindowOptions)
 
 
 def execute(arguments: argparse.Namespace) -> None:
@@ -48,7 +49,7 @@ def execute(arguments: argparse.Namespace) -> None:
     if not describes_pcm and (device is not None or stat.S_ISCHR(os.fstat(0).st_mode)):
         microphone = Microphone(int(device) if device and device.isdigit() else device)
     rate = microphone.sample_rate if microphone else arguments.sample_rate or SAMPLE_RATE
-    options, display = given_options(arguments, WindowOptions), _Display()
+    options, display = given_transcription_options(arguments, WindowOptions), _Display()
     with open_model(arguments, warm=True) as model, model.stream(rate, **options) as live:
         dtype = np.dtype(_SAMPLE_TYPES[arguments.sample_format or "s16le"])
         with microphone.recording(live.feed) if microphone else _piping(live, dtype):

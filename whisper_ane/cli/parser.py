@@ -74,7 +74,7 @@ class Parser(argparse.ArgumentParser):
         matches = [flag for flag in self.flags if flag.startswith(name)]
         if name in matches or not matches:
             return name
-        if flag := resolve_abbreviation(matches):
+        if flag := resolve_abbreviation(self.prog.split()[-1], matches):
             return flag
         self.error(f"{name} could mean any of {', '.join(matches)}")
 

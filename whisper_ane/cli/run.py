@@ -1,134 +1,178 @@
+"""`whisper-ane run`: files and folders to text."""
+
 import argparse
-import hashlib
-import json
 import logging
 import os
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from whisper_ane import __version__
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.source import missing_file
-from whisper_ane.cli.flags import given_options, open_model
+from whisper_ane.cli import existing, terminal, whisper_flags
+from whisper_ane.cli.flags import add_runtime_flags, add_switch, open_model
 from whisper_ane.cli.inputs import STDIN, Input, find_inputs
-from whisper_ane.cli.run_flags import add_arguments, transcribe_options
+from whisper_ane.cli.outputs import Outputs, add_output_flags
+from whisper_ane.cli.report import Report
+from whisper_ane.cli.resume import open_journal
 from whisper_ane.cli.terminal import ProgressBars, complain, say
+from whisper_ane.cli.transcription_flags import add_transcription_flags, given_transcription_options
 from whisper_ane.common.errors import AudioError, CoreMLError, OptionError, StorageError
-from whisper_ane.common.files import digest_of, replacing, writing
-from whisper_ane.model import Model
-from whisper_ane.output import FORMATS, Layout, render
-from whisper_ane.output.formats import clock, line_of
-from whisper_ane.transcribe.journal import Journal
-from whisper_ane.transcribe.options import transcribe_options as check_options
-from whisper_ane.transcribe.results import Result
+from whisper_ane.output.formats import clock
+from whisper_ane.transcribe.options import TranscribeOptions, transcribe_options
+from whisper_ane.transcribe.results import Result, Segment
 
-__all__ = ["add_arguments", "execute"]
+EXAMPLES = [
+    "whisper-ane run talk.m4a                         # text on stdout",
+    "whisper-ane run talk.mp4 -f srt --model turbo    # writes talk.srt",
+    "whisper-ane run talks/ -o text --skip-existing --table talks.csv",
+]
+COMMON_FLAGS = [
+    "--model", "--language", "--output-format", "--output-dir", "--hotwords",
+    "--word-timestamps", "--skip-existing",
+]  # fmt: skip
+
+# These end one input, and the others go on.
+_INPUT_ERRORS = (AudioError, StorageError, CoreMLError)
 
 log = logging.getLogger(__name__)
 
 
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("audio", nargs="+", help="files, folders, or - for stdin")
+    add_runtime_flags(parser)
+    output = add_output_flags(parser)
+    add_switch(output, "--verbose", "True adds times to stdout; False leaves stdout empty")
+    output.add_argument("--timings", action="store_true", help="report the time of each stage")
+    output.add_argument("--debug", action="store_true", help="show what became of each window")
+    add = parser.add_argument_group("many files").add_argument
+    add("--skip-existing", action="store_true", help="skip inputs whose files are all there")
+    add("--table", metavar="FILE", help="write a CSV file with a row for each input")
+    add_transcription_flags(parser, TranscribeOptions)
+    whisper_flags.add_whisper_flags(parser)
+
+
 def execute(arguments: argparse.Namespace) -> int:
-    runner = _FileRunner(arguments)
-    inputs, empty = find_inputs(arguments.audio)
-    for folder in empty:
-        complain(f"{folder} holds no audio or video files. Name the files themselves.")
-    failed = bool(empty)
-    model: Model | None = None
-    try:
-        for item in inputs:
-            if arguments.skip_existing and all(
-                path.exists() for path in runner.outputs(item).values()
-            ):
-                log.info("Skipping %s, which is done.", item.path)
-                continue
-            if len(inputs) > 1:
-                say(f"==> {item.path}")
-            try:
-                if item.path != STDIN and not os.path.exists(item.path):
-                    raise missing_file(item.path)  # before a model is downloaded for it
-                model = model or open_model(arguments)
-                runner.transcribe(model, item)
-            except (AudioError, StorageError, CoreMLError) as error:
-                if model is None and not isinstance(error, AudioError):
-                    raise
-                complain(error)
-                failed = True
-    finally:
-        if model:
-            model.close()
-    return int(failed)
+    if arguments.debug:
+        terminal.show_debug_lines()
+    whisper_flags.apply_whisper_flags(arguments)
+    return _Run(arguments).execute()
 
 
-class _FileRunner:
+class _Run:
     def __init__(self, arguments: argparse.Namespace) -> None:
+        """Wrong usage shows here, before anything slow."""
         self._arguments = arguments
-        self._formats = arguments.output_format or (FORMATS if arguments.output_dir else ())
-        self._folder = Path(arguments.output_dir or ".").expanduser()
-        self._layout = Layout(**given_options(arguments, Layout))
-        self._options: dict[str, Any] = transcribe_options(arguments)
-        if {"srt", "vtt"} & set(self._formats):
-            self._options.setdefault("word_timestamps", True)
-        elif self._layout != Layout():
-            raise OptionError(
-                "The subtitle flags shape srt and vtt files. Add --output-format srt."
-            )
-        if arguments.skip_existing and not self._formats:
+        self._verbose: bool | None = getattr(arguments, "verbose", None)
+        table = Path(arguments.table).expanduser() if arguments.table else None
+        shows_nothing = self._verbose is False and not (table or arguments.timings)
+        self._outputs = outputs = Outputs(arguments, files_wanted=shows_nothing)
+        outputs.stdout_is_only_copy &= table is None
+        if arguments.skip_existing and not outputs.formats:
             raise OptionError("--skip-existing looks for output files. Add --output-format.")
-        check_options(self._options)  # wrong usage shows before anything slow
-        self._options.pop("fp16", None)
-        if arguments.device:
-            log.warning("--device has no effect here: --encoder chooses where the model runs.")
-        if arguments.model_dir:
-            os.environ["WHISPER_ANE_HOME"] = arguments.model_dir
+        self._options = _checked_options(arguments, outputs.needs_words)
+        self._search = find_inputs(arguments.audio, outputs.name)
+        if arguments.skip_existing:
+            existing.avoid_others_outputs(outputs, self._search.inputs)
+        also_read = [arguments.hotwords_file, arguments.model]
+        outputs.refuse_overwriting(self._search.inputs, also_read, table)
+        self._report = Report(self._search, outputs, table)
 
-    def outputs(self, item: Input) -> dict[str, Path]:
-        return {name: Path(f"{self._folder / item.output}.{name}") for name in self._formats}
+    def execute(self) -> int:
+        for problem in self._search.problems:
+            complain(problem)
+        try:
+            if items := [item for item in self._search.inputs if self._prepare(item)]:
+                self._transcribe(items)
+        finally:
+            self._report.finish()
+        return 1 if self._search.problems or self._report.failures else 0
 
-    def transcribe(self, model: Model, item: Input) -> None:
-        if item.path == STDIN and sys.stdin.isatty():
-            raise AudioError("Nothing is piped to stdin. Name a file, or use `whisper-ane listen`.")
-        audio = sys.stdin.buffer if item.path == STDIN else item.path
-        verbose, journal = getattr(self._arguments, "verbose", None), self._journal(model, item)
-        with ProgressBars(Path(item.path).name) as bars:
-            segments = model.segments(audio, on_progress=bars, journal=journal, **self._options)
-            for segment in segments:
-                times = f"[{clock(segment.start)} --> {clock(segment.end)}] " if verbose else ""
-                if verbose is not False:
-                    say(times + line_of(segment), sys.stdout)
-        result = segments.result()
-        for name, path in self.outputs(item).items():
-            with replacing(path) as draft:
-                draft.write_text(render(result, name, **asdict(self._layout)), encoding="utf-8")
-        if journal:
-            journal.discard()
+    def _prepare(self, item: Input) -> bool:
+        """Whether the input is to be transcribed. No model is fetched for one that is missing."""
+        if self._arguments.skip_existing and existing.is_done(self._outputs, item):
+            log.info("Skipping %s, which is done.", item.path)
+            self._report.skipped(item)
+            return False
+        try:
+            _require_input(item.path)
+            if self._outputs.formats:
+                self._outputs.make_folder(item)
+        except _INPUT_ERRORS as error:
+            self._report.failed(item, error)
+            return False
+        return True
+
+    def _transcribe(self, items: list[Input]) -> None:
+        with open_model(self._arguments) as model:
+            options = whisper_flags.fitted_to_languages(self._options, model.languages)
+            for item in items:
+                self._announce(item)
+                journal = None
+                if self._outputs.formats:
+                    stem = self._outputs.stem(item)
+                    journal = open_journal(item.path, stem, model, options, self._arguments)
+                if journal and journal.position():
+                    position = clock(journal.position() / SAMPLE_RATE)[:-4]
+                    log.info("Resuming %s at %s.", item.path, position)
+                audio = sys.stdin.buffer if item.path == STDIN else item.path
+                try:
+                    with ProgressBars(Path(item.path).name) as bars:
+                        segments = model.segments(
+                            audio, on_progress=bars, journal=journal, **options
+                        )
+                        for segment in segments:
+                            self._show(segment)
+                    self._save(item, segments.result())
+                except _INPUT_ERRORS as error:
+                    self._report.failed(item, error)
+                else:
+                    if journal:
+                        journal.discard()
+
+    def _announce(self, item: Input) -> None:
+        if len(self._search.inputs) > 1:
+            say(f"==> {item.path}")
+
+    def _show(self, segment: Segment) -> None:
+        if self._verbose is not False:
+            self._outputs.show_segment(segment, with_times=bool(self._verbose))
+
+    def _save(self, item: Input, result: Result) -> None:
+        self._outputs.write(result, item, audio=None if item.path == STDIN else item.path)
+        existing.remember_source(self._outputs, item)
+        self._report.done(item, result)
         if self._arguments.timings:
             say(_describe_timings(result))
 
-    def _journal(self, model: Model, item: Input) -> Journal | None:
-        if not self._formats:
-            return None
-        folder = (self._folder / item.output).parent
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-        if item.path == STDIN or not os.path.isfile(item.path) or not os.access(item.path, os.R_OK):
-            return None
-        made_with = [__version__, model.identity, model.encoder, model.kernels, self._options]
-        key = json.dumps([digest_of(Path(item.path)), *made_with], sort_keys=True)
-        name = hashlib.sha256(os.fsencode(item.output.name)).hexdigest()[:16]
-        journal = Journal(
-            folder / f".whisper-ane-{name}.journal", hashlib.sha256(key.encode()).hexdigest()
-        )
-        if journal.position():
-            log.info("Resuming %s at %s.", item.path, clock(journal.position() / SAMPLE_RATE)[:-4])
-        return journal
+
+def _checked_options(arguments: argparse.Namespace, needs_words: bool) -> dict[str, Any]:
+    options = given_transcription_options(arguments, TranscribeOptions)
+    if needs_words:
+        options.setdefault("word_timestamps", True)
+    options = whisper_flags.with_implied_options(options)
+    transcribe_options(options)
+    options.pop("fp16", None)  # it has had its one notice
+    return options
+
+
+def _require_input(path: str) -> None:
+    if path == STDIN:
+        terminal.require_open_stdin()
+        if sys.stdin.isatty():
+            raise AudioError("Nothing is piped to stdin. Name a file, or use `whisper-ane listen`.")
+    elif not os.path.exists(path):
+        raise missing_file(path)
 
 
 def _describe_timings(result: Result) -> str:
     stages = result.timings.to_dict()
-    windows, tokens, total = stages.pop("windows"), stages.pop("tokens"), stages["total"]
-    where = " ".join([result.encoder, *result.compute_units])
+    windows, tokens = stages.pop("windows"), stages.pop("tokens")
     lines = [f"{name.replace('_', ' '):<17}{seconds:8.3f} s" for name, seconds in stages.items()]
-    pace = f"{result.duration:.1f} s of audio at {result.duration / total:.1f} times real time"
-    return "\n".join([*lines, f"{pace}: {windows} windows, {tokens} tokens, encoder {where}"])
+    speed = result.duration / max(stages["total"], 1e-6)
+    encoder = " ".join([result.encoder, *result.compute_units])
+    lines.append(
+        f"{result.duration:.1f} s of audio at {speed:.1f} times real time: "
+        f"{windows} windows, {tokens} tokens, encoder {encoder}"
+    )
+    return "\n".join(lines)

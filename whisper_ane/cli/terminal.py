@@ -13,6 +13,7 @@ from typing import Any, TextIO
 
 from whisper_ane.cli.advice import in_flags
 from whisper_ane.common.control import Progress
+from whisper_ane.common.errors import AudioError
 
 _bar: Any = None
 _flags: Mapping[str, argparse.Action] = {}
@@ -30,6 +31,16 @@ def say(text: str, stream: TextIO | None = None) -> None:
         print(text, file=stream, flush=True)
     if _bar is not None:
         _bar.refresh()
+
+
+def print_result(text: str, is_only_copy: bool) -> None:
+    """Prints a line on stdout. If files are written too, it does not matter that nobody reads."""
+    try:
+        say(text, sys.stdout)
+    except OSError as error:
+        if is_only_copy or error.errno not in (errno.EPIPE, errno.EBADF):
+            raise
+        _discard(sys.stdout)
 
 
 def complain(problem: object) -> None:
@@ -108,8 +119,9 @@ def _replace_closed_streams() -> None:
             setattr(sys, name, os.fdopen(number, "r" if name == "stdin" else "w", closefd=False))
 
 
-def stdin_is_closed() -> bool:
-    return sys.__stdin__ is None
+def require_open_stdin() -> None:
+    if sys.__stdin__ is None:
+        raise AudioError("stdin is closed. Pipe the audio to it.")
 
 
 def give_up_on_stdout(error: OSError) -> None:

@@ -1,0 +1,71 @@
+"""The transcription options as flags, for `run` and `listen`."""
+
+import argparse
+from typing import Any
+
+from whisper_ane.cli.flags import add_option_flags, given_options
+from whisper_ane.common.files import read_text
+from whisper_ane.common.options import Number, options_of
+from whisper_ane.decoder.options import Hotwords
+
+# How --help groups the options. Any option that is not named here goes under "decoding".
+_GROUPS = {
+    "what is said": """language task initial_prompt multilingual carry_initial_prompt
+        condition_on_previous_text hotwords""",
+    "speakers": "diarize min_speakers max_speakers speaker_model",
+    "audio": "vad channels track clip_timestamps",
+    "word times": """word_timestamps prepend_punctuations append_punctuations
+        hallucination_silence_threshold""",
+}
+# A file has its own sample rate, and the other two mean something else at a terminal.
+_NOT_FLAGS = {"sample_rate", "verbose", "temperature"}
+
+
+def add_transcription_flags(parser: argparse.ArgumentParser, definition: type) -> None:
+    remaining = [name for name in options_of(definition) if name not in _NOT_FLAGS]
+    for title, members in _GROUPS.items():
+        names = [name for name in members.split() if name in remaining]
+        remaining = [name for name in remaining if name not in names]
+        group = parser.add_argument_group(title)
+        add_option_flags(group, definition, names)
+        if "hotwords" in names:
+            group.add_argument("--hotwords-file", metavar="FILE", help="hotwords, a phrase a line")
+    group = parser.add_argument_group("decoding")
+    group.add_argument("--temperature", default=0, metavar="N", help="of the first attempt (0)")
+    group.add_argument(
+        "--temperature-increment-on-fallback",
+        default="0.2",
+        metavar="N",
+        help="added for each retry, up to 1; None turns retries off (0.2)",
+    )
+    add_option_flags(group, definition, remaining)
+
+
+def given_transcription_options(arguments: argparse.Namespace, definition: type) -> dict[str, Any]:
+    """Keywords for the API, which checks them."""
+    given = given_options(arguments, definition)
+    options = {name: value for name, value in given.items() if name not in _NOT_FLAGS}
+    options["temperature"] = _temperatures(arguments)
+    if "hotwords" in options or arguments.hotwords_file:
+        options["hotwords"] = _hotwords(options.get("hotwords", []), arguments.hotwords_file)
+    return options
+
+
+def _temperatures(arguments: argparse.Namespace) -> list[float]:
+    first = Number(0, 100).parse("temperature", arguments.temperature)
+    increment = arguments.temperature_increment_on_fallback
+    if increment.lower() == "none":
+        return [first]
+    step = Number(0, 100).parse("temperature_increment_on_fallback", increment)
+    if step == 0:
+        return [first]
+    Number(0.001, 100).parse("temperature_increment_on_fallback", step)
+    retries = max(0, int((1 - first) / step + 1e-6))
+    return [round(first + step * attempt, 6) for attempt in range(retries + 1)]
+
+
+def _hotwords(flag_values: list[str], path: str | None) -> list[str]:
+    phrases = [phrase for text in flag_values for phrase in Hotwords().parse("hotwords", text)]
+    if path is not None:
+        phrases += [line for line in read_text(path).splitlines() if line.strip()]
+    return phrases
