@@ -125,6 +125,28 @@ def test_attend_audio(kernels, random, heads, positions, counts, order):
     assert_array_equal(found[2], found[0][-1], "a batch changed a result")
 
 
+@given(randoms, heads, st.integers(1, 100), st.sampled_from("CF"))
+def test_an_updated_window_is_the_one_packed_afresh(kernels, random, heads, length, order):
+    width = heads.number * heads.size
+    old, new = normal(random, 2, 2, length, width) + 5
+    changed = random.permutation(length)[: random.integers(1, length + 1)]
+    mixed, queries = old.copy(), normal(random, 3, width)
+    mixed[:, changed] = new[:, changed]
+
+    def pack(k, pair):
+        return k.pack_window(*pair, heads, np.empty(k.window_bytes(heads, length), np.uint8))
+
+    def attend(k, window):
+        return k.attend_audio(queries, (window,), array("i", [3]), heads, length, empty(3, width))
+
+    expected = attend(NUMPY, pack(NUMPY, mixed))
+    rows = [np.asarray(half[changed], order=order) for half in new]
+    for k in (NUMPY, kernels):
+        stored, positions = pack(k, old), array("i", changed.tolist())
+        updated = k.update_window(stored, *rows, positions, heads, np.empty_like(stored))
+        assert_allclose(attend(k, updated), expected, atol=0.06)
+
+
 @given(randoms, heads, st.integers(1, 40), st.lists(st.integers(1, 4), min_size=1, max_size=3))
 def test_attend_text_over_a_shared_past(kernels, random, heads, past, counts):
     width, slots = heads.number * heads.size, random.permutation(60).tolist()

@@ -27,6 +27,11 @@ def cache_folder(package_digest: str) -> Path:
     return home() / "compiled" / package_digest[:32]
 
 
+def padding_folder(identity: str) -> Path:
+    """What a model's short windows need."""
+    return home() / "padding" / identity[:32]
+
+
 def is_model_name(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
 

@@ -13,7 +13,7 @@ from whisper_ane.common.errors import (
 )
 from whisper_ane.encoder.base import Encoder
 from whisper_ane.encoder.coreml import COMPUTE_UNITS
-from whisper_ane.encoder.cpu import CpuEncoder
+from whisper_ane.encoder.short_cpu import ShortWindowEncoder
 from whisper_ane.kernels import Kernels
 
 ENCODER_CHOICES = ("auto", "coreml", "cpu", "simulator")
@@ -37,7 +37,7 @@ def check_choice(name: str, units: str) -> None:
 
 def open_encoder(bundle: Bundle, kernels: Kernels, name: str, units: str) -> Encoder:
     if name == "cpu" or (name == "auto" and not machine.is_mac()):
-        return CpuEncoder(bundle.encoder_weights(kernels))
+        return ShortWindowEncoder(bundle, kernels)
     from whisper_ane.encoder.coreml.encoder import CoreMLEncoder
 
     try:
@@ -48,4 +48,4 @@ def open_encoder(bundle: Bundle, kernels: Kernels, name: str, units: str) -> Enc
         if name != "auto" or not bundle.has_cpu_encoder:
             raise
         log.warning("Using the slower cpu encoder. %s", error)
-    return CpuEncoder(bundle.encoder_weights(kernels))
+    return ShortWindowEncoder(bundle, kernels)

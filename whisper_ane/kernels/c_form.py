@@ -90,13 +90,31 @@ class CKernels(Kernels):
         return out
 
     def window_bytes(self, heads: Heads, positions: int) -> int:
-        return heads.number * (_padded(positions) * (2 * heads.size + 8) + 4 * heads.size)
+        return heads.number * (_padded(positions) * (2 * heads.size + 8) + 8 * heads.size)
 
     def pack_window(self, keys: Floats, values: Floats, heads: Heads, out: Array) -> Array:
         if keys.strides != values.strides or min(keys.strides) != 4:
             keys, values = np.ascontiguousarray(keys), np.ascontiguousarray(values)
         steps = [stride // 4 for stride in keys.strides]
         self._c["pack_window"](out, _span(keys), _span(values), *heads, len(keys), *steps)
+        return out
+
+    def update_window(
+        self,
+        stored: Array,
+        keys: Floats,
+        values: Floats,
+        positions: "array[int]",
+        heads: Heads,
+        out: Array,
+    ) -> Array:
+        if keys.strides != values.strides or keys.strides[1] != 4:
+            keys, values = np.ascontiguousarray(keys), np.ascontiguousarray(values)
+        capacity = (len(out) // heads.number - 8 * heads.size) // (2 * heads.size + 8)
+        self._c["update_window"](
+            out, stored, _span(keys), _span(values), positions, *heads, capacity,
+            keys.strides[0] // 4,
+        )  # fmt: skip
         return out
 
     def attend_audio(

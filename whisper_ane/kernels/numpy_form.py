@@ -116,6 +116,22 @@ class Kernels:
             half[:] = source.reshape(-1, *heads).transpose(1, 0, 2)
         return out
 
+    def update_window(
+        self,
+        stored: Array,
+        keys: Floats,
+        values: Floats,
+        positions: "array[int]",
+        heads: Heads,
+        out: Array,
+    ) -> Array:
+        """Copies a packed window, with other keys and values at `positions`: one row for each."""
+        out[:] = stored
+        halves = out.view(np.float32).reshape(2, heads.number, -1, heads.size)
+        for half, source in zip(halves, (keys, values), strict=True):
+            half[:, positions.tolist()] = source.reshape(-1, *heads).transpose(1, 0, 2)
+        return out
+
     def attend_audio(
         self,
         queries: Floats,

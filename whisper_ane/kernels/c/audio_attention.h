@@ -8,19 +8,19 @@ enum { MAX_HEAD = 128, QUERIES_PER_PIECE = 5 * TILE };
 
 typedef struct {
     int8_t *keys, *values;
-    float *key_scales, *value_scales, *mean_value;
+    float *key_scales, *value_scales, *mean_key, *mean_value;
 } packed_head;
 
 typedef struct {
     int heads, size, positions, padded;
 } window_shape;
 
-INLINE size_t head_bytes(window_shape s) { return (size_t)s.padded * (2 * s.size + 8) + 4 * s.size; }
+INLINE size_t head_bytes(window_shape s) { return (size_t)s.padded * (2 * s.size + 8) + 8 * s.size; }
 
 INLINE packed_head find_head(void *window, window_shape s, int head) {
     int8_t *keys = (int8_t *)window + head * head_bytes(s), *values = keys + s.padded * s.size;
     float *scales = (float *)(values + s.padded * s.size);
-    return (packed_head){keys, values, scales, scales + s.padded, scales + 2 * s.padded};
+    return (packed_head){keys, values, scales, scales + s.padded, scales + 2 * s.padded, scales + 2 * s.padded + s.size};
 }
 
 /* From the three arguments heads, head size, positions. */
@@ -72,8 +72,8 @@ static void pack_head(const void *job, int head, int thread) {
     const pack_job *j = job;
     const window_shape s = j->shape;
     const packed_head out = find_head(j->window, s, head);
-    float *x = j->scratch + (size_t)thread * s.size * s.padded, mean_key[MAX_HEAD];
-    gather_head(x, mean_key, j->keys + head * s.size * j->channel_stride, j);
+    float *x = j->scratch + (size_t)thread * s.size * s.padded;
+    gather_head(x, out.mean_key, j->keys + head * s.size * j->channel_stride, j);
     for (int p = 0; p < s.padded; p += LANES) {
         vf factor = scale_positions(out.key_scales + p, x + p, s);
         for (int d = 0; d < s.size; d += 4) {
@@ -106,6 +106,54 @@ static const char *pack_window(call *c) {
     j.scratch = scratch_memory((size_t)pool_threads(c->threads) * s.size * s.padded * sizeof(float));
     if (!j.scratch) return OUT_OF_MEMORY;
     pool_run(c->threads, pack_head, &j, s.heads);
+    return NULL;
+}
+
+typedef struct {
+    void *window, *stored;
+    const float *keys, *values;
+    const int32_t *positions;
+    size_t count, row_stride;
+    window_shape shape;
+} update_job;
+
+/* Rounds one key or value, less the window's mean, to int8 and returns its scale. */
+INLINE float quantize_centred(int8_t *out, const float *x, const float *mean, int size) {
+    float centred[MAX_HEAD];
+    for (int d = 0; d < size; d += LANES) store(centred + d, load(x + d) - load(mean + d));
+    return quantize(out, centred, size, NULL);
+}
+
+static void update_head(const void *job, int head, int thread) {
+    const update_job *j = job;
+    const window_shape s = j->shape;
+    const packed_head out = find_head(j->window, s, head);
+    (void)thread;
+    memmove(out.keys, find_head(j->stored, s, head).keys, head_bytes(s));
+    for (size_t row = 0; row < j->count; row++) {
+        const int p = j->positions[row];
+        const size_t offset = row * j->row_stride + head * s.size;
+        int8_t bytes[MAX_HEAD];
+        int8_t *key = out.keys + p / PANEL * PANEL * s.size + p % PANEL * 4;
+        out.key_scales[p] = quantize_centred(bytes, j->keys + offset, out.mean_key, s.size);
+        for (int d = 0; d < s.size; d += 4) memcpy(key + d * PANEL, bytes + d, 4);
+        int8_t *value = out.values + p / 4 * 4 * s.size + p % 4;
+        out.value_scales[p] = quantize_centred(bytes, j->values + offset, out.mean_value, s.size);
+        for (int d = 0; d < s.size; d++) value[4 * d] = bytes[d];
+    }
+}
+
+static const char *update_window(call *c) {
+    const argument *a = c->args;
+    update_job j = {.window = a[0].data, .stored = a[1].data, .keys = a[2].data, .values = a[3].data,
+                    .positions = a[4].data, .count = COUNT(a[4], int32_t), .row_stride = (size_t)a[8].number};
+    REQUIRE(read_shape(&j.shape, a + 5) && j.count > 0);
+    const window_shape s = j.shape;
+    size_t last = (j.count - 1) * j.row_stride + s.heads * s.size - 1;
+    REQUIRE(last < COUNT(a[2], float) && last < COUNT(a[3], float));
+    REQUIRE(a[0].bytes == s.heads * head_bytes(s) && a[1].bytes == a[0].bytes);
+    for (size_t row = 0; row < j.count; row++) REQUIRE(j.positions[row] >= 0 && j.positions[row] < s.positions);
+    pool_run(c->threads, update_head, &j, s.heads);
     return NULL;
 }
 

@@ -17,6 +17,7 @@ const kernel KERNELS[] = {
     {"to_q8_0", "wrn", to_q8_0},
     {"round_to_half", "w", round_to_half},
     {"pack_window", "wrrnnnnn", pack_window},
+    {"update_window", "wrrrrnnnn", update_window},
     {"attend_audio", "wrlrnnnw", attend_audio},
     {"attend_text", "wrwlrnn", attend_text},
     {"build_screen", "rnnwwr", build_screen},
