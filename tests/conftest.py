@@ -7,7 +7,10 @@ from hypothesis import HealthCheck, settings
 
 import whisper_ane
 from whisper_ane.common import machine
-from whisper_ane.common.files import locked
+from whisper_ane.common.control import Control
+from whisper_ane.common.files import locked, replacing
+from whisper_ane.generator.readers import read_checkpoint
+from whisper_ane.generator.sources import Source
 
 settings.register_profile(
     "seeded",
@@ -58,14 +61,28 @@ def once(shared_home):
     return get
 
 
+# A conversion to Core ML is the costliest thing that a test can ask for. Only `mini_path`,
+# `tiny_path`, `base_en_path` and `whisper_cpp_folder` need one.
+
+
 @pytest.fixture(scope="session")
 def tiny_path():
     return whisper_ane.generate("tiny", decoder_weights="f16")
 
 
 @pytest.fixture(scope="session")
+def base_en_path():
+    return whisper_ane.generate("base.en")
+
+
+@pytest.fixture(scope="session")
+def tiny_cpu_path():
+    return whisper_ane.generate("tiny", "tiny-cpu", decoder_weights="f16", cpu_only=True)
+
+
+@pytest.fixture(scope="session")
 def base_path():
-    return whisper_ane.generate("base")
+    return whisper_ane.generate("base", cpu_only=True)
 
 
 @pytest.fixture(scope="session")
@@ -91,13 +108,20 @@ def mini_copy(mini_path, home):
 
 @pytest.fixture(scope="session")
 def whisper_cpp_folder(once, tiny_path):
+    """ggml-tiny.bin and its Core ML encoder."""
     return once("whisper.cpp", lambda path: whisper_ane.export(tiny_path, path, "whisper.cpp"))
 
 
 @pytest.fixture(scope="session")
-def tiny_ggml(whisper_cpp_folder):
+def tiny_ggml(once):
     """It runs on the q8_0 kernels, which makes it the quickest model that gives real text."""
-    return whisper_cpp_folder / "ggml-tiny.bin"
+
+    def make(path):
+        checkpoint = read_checkpoint(Source.parse("tiny"), Control())
+        with replacing(path) as draft:
+            checkpoint.write_ggml(draft)
+
+    return once("ggml-tiny.bin", make)
 
 
 @pytest.fixture(scope="session")
@@ -107,9 +131,9 @@ def tiny(tiny_ggml):
 
 
 @pytest.fixture(scope="session")
-def exact_tiny(tiny_path):
+def exact_tiny(tiny_cpu_path):
     """All arithmetic in float32."""
-    with whisper_ane.load_model(tiny_path, "cpu", kernels="numpy") as model:
+    with whisper_ane.load_model(tiny_cpu_path, "cpu", kernels="numpy") as model:
         yield model
 
 

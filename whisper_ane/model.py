@@ -62,7 +62,7 @@ def load_model(
     A stock model that is missing is generated first.
     """
     check_choice(encoder, compute_units)
-    model = find_or_generate(model, on_progress, cancel)
+    model = find_or_generate(model, on_progress, cancel, encoder)
     control = Control(on_progress, cancel)
     control.check()
     control.report("load", 0, 1, "reading the weights")

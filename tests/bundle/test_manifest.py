@@ -19,12 +19,13 @@ values = st.recursive(
 
 
 def test_format_version_1_opens_whole():
-    assert json.loads(parse_manifest(VERSION_1).to_json()) == json.loads(VERSION_1)
+    migrated = json.loads(VERSION_1) | {"format_version": 2, "short_encoders": []}
+    assert json.loads(parse_manifest(VERSION_1).to_json()) == migrated
 
 
 def test_a_later_format_asks_for_an_upgrade():
     with pytest.raises(ModelError, match="Upgrade"):
-        parse_manifest(json.dumps({"format_version": 2}).encode())
+        parse_manifest(json.dumps({"format_version": 3}).encode())
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,16 @@
 """An opened model: a generated bundle, or one of whisper.cpp's files."""
 
 import hashlib
+import importlib.util
 import json
 import re
+import shlex
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from whisper_ane.bundle.containers import Container, is_intact
+from whisper_ane.bundle.containers import Container
 from whisper_ane.bundle.description import (
     OUTPUT_PROJECTION,
     TOKEN_EMBEDDING,
@@ -18,16 +21,18 @@ from whisper_ane.bundle.description import (
     tensor_shapes,
 )
 from whisper_ane.bundle.ggml import GgmlFile, map_file, read_ggml
-from whisper_ane.bundle.home import cache_folder
+from whisper_ane.bundle.home import cache_folder, models_folder, verified_mark
 from whisper_ane.bundle.manifest import (
     DECODER_FILE,
     ENCODER_FILE,
     MANIFEST,
     joint_digest,
     parse_manifest,
+    record_files,
 )
-from whisper_ane.bundle.stock import default_alignment_heads
+from whisper_ane.bundle.stock import default_alignment_heads, stock_name_of_hub_id
 from whisper_ane.bundle.weights import Weights
+from whisper_ane.common.control import Control
 from whisper_ane.common.errors import FormatError, ModelError, reading
 from whisper_ane.common.files import stamp_of
 from whisper_ane.kernels import Kernels
@@ -43,10 +48,29 @@ class Package:
     path: Path
     digest: str
 
+    def is_unchanged(self) -> bool:
+        """Reads every file. False after damage, or once the model has been generated again."""
+        with suppress(OSError):
+            if self.digest == _identity_of(self.path):
+                return True
+            return self.digest == joint_digest(record_files(self.path.parent, self.path.name))
+        return False
+
+
+@dataclass(frozen=True)
+class ShortEncoder:
+    """Packages for a window with little audio. The rest of its padding is stored inside them."""
+
+    frames: int  # the most encoder frames of audio that it takes
+    mel_frames: int  # its input is that many frames of the levelled mel
+    positions: list[int]  # which of the window's 1500 frames it gives keys and values for
+    packages: list[Package]
+
 
 def _identity_of(path: Path) -> str:
     """For files that have no manifest, and are too large to read through at every start."""
-    return hashlib.sha256(json.dumps([str(path), stamp_of(path)]).encode()).hexdigest()
+    stamp = [entry for entry in stamp_of(path) if Path(str(entry[0])).name != ".DS_Store"]
+    return hashlib.sha256(json.dumps([str(path), stamp]).encode()).hexdigest()
 
 
 class Bundle(ABC):
@@ -55,6 +79,7 @@ class Bundle(ABC):
     description: Description
     identity: str  # changes whenever the weights may have
     has_cpu_encoder: bool
+    has_core_ml: bool
     has_cross_packages: bool  # else Core ML gives features only
 
     @abstractmethod
@@ -65,6 +90,10 @@ class Bundle(ABC):
 
     @abstractmethod
     def packages(self) -> list[Package]: ...
+
+    def short_encoders(self) -> list[ShortEncoder]:
+        """Shortest first."""
+        return []
 
 
 class GeneratedBundle(Bundle):
@@ -77,6 +106,7 @@ class GeneratedBundle(Bundle):
         self.description = self.manifest.description
         self.identity = joint_digest(self.manifest.files)
         self.has_cpu_encoder = ENCODER_FILE in self.manifest.files
+        self.has_core_ml = bool(self.manifest.packages)
 
     def decoder_weights(self, kernels: Kernels) -> Weights:
         return Weights(self._read_half(DECODER_FILE), kernels)
@@ -90,22 +120,56 @@ class GeneratedBundle(Bundle):
         return Weights(self._read_half(ENCODER_FILE), kernels)
 
     def packages(self) -> list[Package]:
-        with reading(self.path or self.name, _REGENERATE):
-            return [self._package(name) for name in self.manifest.packages]
+        if not self.has_core_ml:
+            raise ModelError(f"{self.name} was built for the CPU only. {self.how_to_complete()}")
+        return self._packages(self.manifest.packages)
+
+    def short_encoders(self) -> list[ShortEncoder]:
+        encoders = []
+        for short in self.manifest.short_encoders:
+            packages = self._packages(short.packages)
+            encoders.append(ShortEncoder(short.frames, short.mel_frames, short.positions, packages))
+        return encoders
+
+    def how_to_complete(self) -> str:
+        """A sentence that tells the owner of a CPU-only bundle how to get the Neural Engine."""
+        location = self.manifest.source["location"]
+        source = stock_name_of_hub_id(location) or location
+        command = ["whisper-ane", "generate", source]
+        if source != self.name and self.path and self.path.parent == models_folder():
+            command += ["--name", self.name]
+        if revision := self.manifest.source.get("revision"):
+            command += ["--revision", str(revision)]
+        if self.manifest.options.get("decoder_weights") == "f16":
+            command += ["--decoder-weights", "f16"]
+        install = "" if importlib.util.find_spec("torch") else "install the [generate] extra and "
+        return f"To use the Neural Engine of a Mac, {install}run `{shlex.join(command)}`."
 
     def package_digest(self, package: str) -> str:
         return joint_digest(self.manifest.files_of(package))
 
-    def damaged_files(self) -> list[str]:
-        return [
-            name
-            for name, record in self.manifest.files.items()
-            if self.container.size(name) != record.size
-            or not is_intact(self.container.read(name), record)
-        ]
+    def damaged_files(self, control: Control | None = None) -> list[str]:
+        """Reads every file, whether or not it has been written to since it was last verified."""
+        damaged = []
+        for name, record in self.manifest.files.items():
+            if control:
+                control.check()
+            with suppress(FormatError, OSError):
+                has_size = self.container.size(name) == record.size
+                if has_size and self.container.matches(name, self.container.read(name), record):
+                    continue
+            damaged.append(name)
+        return damaged
 
-    def has_all_files(self) -> bool:
-        return all(self.container.size(n) == f.size for n, f in self.manifest.files.items())
+    def is_intact(self) -> bool:
+        """Quick, once each file has been verified."""
+        try:
+            for name in self.manifest.files:
+                self._require_size(name)
+                self._require_digest(name, self.container.read(name))
+        except (FormatError, OSError):
+            return False
+        return True
 
     def _require_size(self, name: str) -> None:
         found, recorded = self.container.size(name), self.manifest.files[name].size
@@ -113,15 +177,35 @@ class GeneratedBundle(Bundle):
             state = "missing" if found is None else f"{found} bytes long, not {recorded}"
             raise FormatError(f"{name} is {state}")
 
+    def _require_digest(self, name: str, data: memoryview) -> None:
+        """Hashing would slow every start, so it is done again only after a write to the file."""
+        record, stamp = self.manifest.files[name], self.container.stamp(name)
+        mark = verified_mark(record.sha256)
+        with suppress(OSError):
+            if stamp and mark.read_bytes() == stamp.encode():
+                return
+        if not self.container.matches(name, data, record):
+            raise FormatError(f"{name} is damaged, or has been replaced")
+        if stamp:
+            with suppress(OSError):  # the home may be read-only
+                mark.parent.mkdir(parents=True, exist_ok=True)
+                mark.write_text(stamp)
+
     def _read_half(self, name: str) -> GgmlFile:
         with reading(self.path or self.name, _REGENERATE):
             self._require_size(name)
-            file = read_ggml(self.container.read(name))
+            data = self.container.read(name)
+            file = read_ggml(data)
             dims = self.description.dimensions
             if file.fingerprint != self.manifest.fingerprint or file.dimensions != dims:
                 raise FormatError(f"{name} comes from another checkpoint than the other files")
+            self._require_digest(name, data)
             check_tensors(file, encoder=name == ENCODER_FILE)
             return file
+
+    def _packages(self, names: list[str]) -> list[Package]:
+        with reading(self.path or self.name, _REGENERATE):
+            return [self._package(name) for name in names]
 
     def _package(self, name: str) -> Package:
         files, digest = self.manifest.files_of(name), self.package_digest(name)
@@ -152,6 +236,7 @@ class WhisperCppFile(Bundle):
             heads = default_alignment_heads(dims, self.name)
             self.description = Description(dims, SpecialTokens.stock(dims.n_vocab), heads)
             self.identity = _identity_of(path)
+        self.has_core_ml = self._encoder_beside() is not None
 
     def decoder_weights(self, kernels: Kernels) -> Weights:
         return Weights(self.file, kernels, foreign=str(self.path))
@@ -159,14 +244,23 @@ class WhisperCppFile(Bundle):
     encoder_weights = decoder_weights
 
     def packages(self) -> list[Package]:
-        stem = re.sub(r"-q\d_\w$", "", self.path.stem)
-        for suffix in (".mlmodelc", ".mlpackage"):
-            if (path := self.path.with_name(f"{stem}-encoder{suffix}")).is_dir():
-                return [Package(path, _identity_of(path))]
+        if path := self._encoder_beside():
+            return [Package(path, _identity_of(path))]
         raise ModelError(
-            f"There is no {stem}-encoder.mlmodelc beside {self.path}. Put whisper.cpp's Core ML "
-            f"encoder there, or run `whisper-ane generate {self.path}`."
+            f"There is no {self._encoder_name}.mlmodelc beside {self.path}. Put whisper.cpp's "
+            f"Core ML encoder there, or run `whisper-ane generate {self.path}`."
         )
+
+    @property
+    def _encoder_name(self) -> str:
+        unquantized = re.sub(r"-q\d_\w$", "", self.path.stem)
+        return f"{unquantized}-encoder"
+
+    def _encoder_beside(self) -> Path | None:
+        for suffix in (".mlmodelc", ".mlpackage"):
+            if (path := self.path.with_name(self._encoder_name + suffix)).is_dir():
+                return path
+        return None
 
 
 def check_tensors(file: GgmlFile, encoder: bool) -> None:

@@ -10,10 +10,16 @@ from typing import Protocol
 
 from whisper_ane.bundle.ggml import map_file
 from whisper_ane.bundle.manifest import MANIFEST, FileRecord
+from whisper_ane.common.control import Control
 from whisper_ane.common.errors import FormatError
 from whisper_ane.common.files import locked, replacing, writing
 
 ZIP_MAGIC = b"PK\x03\x04"
+# Weights hardly compress, so a zip that unpacks to more than this is not a model.
+MAX_GROWTH_FACTOR, MAX_GROWTH_BYTES = 10, 16 << 20
+
+_LOCAL_HEADER = struct.Struct("<26x2H")  # it ends with the lengths of the name and the extra field
+_CHUNK_BYTES = 16 << 20
 
 
 class Container(Protocol):
@@ -22,12 +28,20 @@ class Container(Protocol):
 
     def read(self, name: str) -> memoryview: ...
 
+    def stamp(self, name: str) -> str | None:
+        """Text that changes whenever the file is written to. None if nothing can tell."""
+
+    def matches(self, name: str, data: memoryview, record: FileRecord) -> bool:
+        """Whether what `read` gave is what the manifest recorded."""
+
     def on_disk(self, package: str, files: dict[str, FileRecord], cache: Path) -> Path:
         """A package as a folder, unpacked into `cache` if it has to be."""
 
 
-def is_intact(data: memoryview, record: FileRecord) -> bool:
-    return hashlib.sha256(data).hexdigest() == record.sha256
+def write_stamp(path: Path) -> str:
+    # Unlike the modification time, the change time cannot be set back.
+    status = path.stat()
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 class Folder:
@@ -41,58 +55,86 @@ class Folder:
     def read(self, name: str) -> memoryview:
         return map_file(self._path / name)
 
+    def stamp(self, name: str) -> str:
+        return write_stamp(self._path / name)
+
+    def matches(self, name: str, data: memoryview, record: FileRecord) -> bool:
+        return hashlib.sha256(data).hexdigest() == record.sha256
+
     def on_disk(self, package: str, files: dict[str, FileRecord], cache: Path) -> Path:
         return self._path / package
 
 
-class _Reader(io.RawIOBase):
+class _MemoryFile(io.RawIOBase):
     """A file over memory. BytesIO would copy a memory map."""
 
     def __init__(self, data: memoryview) -> None:
-        self._data, self._at = data, 0
+        self._data, self._position = data, 0
 
     def seekable(self) -> bool:
         return True
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = max(0, offset + (0, self._at, len(self._data))[whence])
-        return self._at
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: len(self._data)}
+        self._position = max(0, origins[whence] + offset)
+        return self._position
 
     def read(self, size: int = -1) -> bytes:
-        piece = bytes(self._data[self._at : None if size < 0 else self._at + size])
-        self._at += len(piece)
+        end = None if size < 0 else self._position + size
+        piece = bytes(self._data[self._position : end])
+        self._position += len(piece)
         return piece
 
 
 class Zip:
-    """Uncompressed members, which are what `export` writes, are read in place."""
+    """Uncompressed weights, which are what `export` writes, are read in place."""
 
-    def __init__(self, data: memoryview) -> None:
-        self._data = data
+    def __init__(self, data: memoryview, stamp: str | None = None) -> None:
+        self._data, self._stamp = data, stamp
         try:
-            self._archive = zipfile.ZipFile(_Reader(data))
+            self._archive = zipfile.ZipFile(_MemoryFile(data))
         except (zipfile.BadZipFile, NotImplementedError, ValueError):
             raise FormatError("it is not a whole zip file") from None
+        members = self._archive.infolist()
+        unpacked_size = sum(member.file_size for member in members)
+        if unpacked_size > MAX_GROWTH_FACTOR * len(data) + MAX_GROWTH_BYTES:
+            raise FormatError(
+                f"it unpacks to {unpacked_size:,} bytes, over the limit of {MAX_GROWTH_FACTOR} "
+                "times its own size"
+            )
         names = self._archive.namelist()
         manifests = [name for name in names if name.rpartition("/")[2] == MANIFEST]
         if not manifests:
             raise FormatError(f"the zip has no {MANIFEST}")
         root = min(manifests, key=len).removesuffix(MANIFEST)  # the Finder adds a folder
-        self._members = {item.filename.removeprefix(root): item for item in self._archive.filelist}
+        self._members = {member.filename.removeprefix(root): member for member in members}
 
     def size(self, name: str) -> int | None:
         return self._members[name].file_size if name in self._members else None
 
     def read(self, name: str) -> memoryview:
         member = self._members[name]
+        # zipfile cannot stop the other methods at the size that a member claims.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise FormatError(f"{name} is compressed with another method than deflate")
         try:
-            if member.compress_type != zipfile.ZIP_STORED:
-                return memoryview(self._archive.read(member))
-            lengths = struct.unpack_from("<2H", self._data, member.header_offset + 26)
-        except (zipfile.BadZipFile, zlib.error, struct.error, RuntimeError, EOFError):
+            # The manifest has no digest, so it goes through zipfile, which checks its CRC.
+            if member.compress_type == zipfile.ZIP_DEFLATED or name == MANIFEST:
+                with self._archive.open(member) as file:
+                    return memoryview(file.read(member.file_size))
+            lengths = _LOCAL_HEADER.unpack_from(self._data, member.header_offset)
+        except (zipfile.BadZipFile, zlib.error, struct.error, RuntimeError, EOFError, ValueError):
             raise FormatError(f"{name} is damaged") from None
-        begin = member.header_offset + 30 + sum(lengths)
+        begin = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
         return self._data[begin : begin + member.file_size]
+
+    def stamp(self, name: str) -> str | None:
+        return self._stamp
+
+    def matches(self, name: str, data: memoryview, record: FileRecord) -> bool:
+        if zlib.crc32(data) != self._members[name].CRC:
+            return False
+        return hashlib.sha256(data).hexdigest() == record.sha256
 
     def on_disk(self, package: str, files: dict[str, FileRecord], cache: Path) -> Path:
         unpacked = Folder(cache)
@@ -102,7 +144,7 @@ class Zip:
             with replacing(cache / package) as draft:
                 for name, record in files.items():
                     data = self.read(name)
-                    if not is_intact(data, record):
+                    if not self.matches(name, data, record):
                         raise FormatError(f"{name} is damaged")
                     path = draft / name.removeprefix(f"{package}/")
                     path.parent.mkdir(parents=True, exist_ok=True)
@@ -110,7 +152,14 @@ class Zip:
         return cache / package
 
 
-def write_zip(source: Container, names: list[str], target: Path) -> None:
+def write_zip(source: Container, names: list[str], target: Path, control: Control) -> None:
     with replacing(target) as draft, writing(target), zipfile.ZipFile(draft, "w") as archive:
-        for name in names:
-            archive.writestr(zipfile.ZipInfo(name), source.read(name))
+        for done, name in enumerate(names):
+            control.report("generate", done, len(names), f"writing {name}")
+            data, member = source.read(name), zipfile.ZipInfo(name)
+            member.file_size = len(data)  # zipfile decides on 64-bit sizes from this
+            with archive.open(member, "w") as file:
+                for begin in range(0, len(data), _CHUNK_BYTES):
+                    control.check()
+                    file.write(data[begin : begin + _CHUNK_BYTES])
+    control.report("generate", len(names), len(names), "done")

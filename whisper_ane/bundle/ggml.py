@@ -11,12 +11,12 @@ from typing import BinaryIO
 import numpy as np
 
 from whisper_ane.bundle.description import Dimensions, Shape
+from whisper_ane.bundle.mel_filters import FREQUENCY_BINS
 from whisper_ane.common.errors import FormatError
 from whisper_ane.kernels.operands import Q8_BLOCK, Q8_BYTES, Array, Floats
 
 MAGIC = b"lmgg"
 F32, F16, Q8_0 = 0, 1, 8  # ggml's numbers for tensor types
-FREQUENCY_BINS = 201
 FINGERPRINT = "whisper_ane.fingerprint"
 
 _QUANTIZATION_VERSION = 2

@@ -2,6 +2,7 @@
 
 import os
 import re
+import reprlib
 from pathlib import Path
 
 from whisper_ane.bundle.stock import stock_name
@@ -32,11 +33,17 @@ def padding_folder(identity: str) -> Path:
     return home() / "padding" / identity[:32]
 
 
+def verified_mark(file_digest: str) -> Path:
+    """Holds the stamp that a file had when it was last seen to have this digest."""
+    return home() / "verified" / file_digest[:32]
+
+
 def is_model_name(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
 
 
 def bundle_folder(name: str) -> Path:
-    if not is_model_name(name):
-        raise OptionError(f"{name!r} cannot name a model. Use letters, digits, dots and dashes.")
+    if not isinstance(name, str) or not is_model_name(name):
+        shown = reprlib.repr(name)
+        raise OptionError(f"{shown} cannot name a model. Use letters, digits, dots and dashes.")
     return models_folder() / (stock_name(name) or name)

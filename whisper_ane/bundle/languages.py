@@ -1,5 +1,7 @@
 """Whisper's languages, in the order of their tokens."""
 
+import reprlib
+
 from whisper_ane.common.errors import OptionError
 
 _NAMES = """
@@ -24,21 +26,40 @@ ro moldavian, ro moldovan, si sinhalese, es castilian, zh mandarin
 """
 
 
-def _pairs(table: str) -> list[list[str]]:
-    return [entry.strip().split(" ", 1) for entry in table.split(",")]
+# Today's codes for languages that Whisper knows under another.
+_WHISPER_CODES = {"nb": "no", "fil": "tl", "jv": "jw"}
 
 
-LANGUAGES = {code: name for code, name in _pairs(_NAMES)}  # noqa: C416
+def _pairs(table: str) -> list[tuple[str, str]]:
+    entries = (entry.strip().partition(" ") for entry in table.split(","))
+    return [(code, name) for code, _, name in entries]
+
+
+LANGUAGES = dict(_pairs(_NAMES))
+CODES = {name: code for code, name in _pairs(_NAMES) + _pairs(_OTHER_NAMES)}
 WITHOUT_SPACES = frozenset({"zh", "ja", "th", "lo", "my", "yue"})
-_CODES = {name: code for code, name in _pairs(_NAMES) + _pairs(_OTHER_NAMES)}
 
 
 def language_code(language: object) -> str:
-    """The code for a code or an English name, in any case."""
-    key = str(language).strip().lower()
-    if key in LANGUAGES or key in _CODES:
-        return _CODES.get(key, key)
-    raise OptionError(
-        f"{language!r} is not one of Whisper's languages. Give a code or a name, such as de or "
-        "German."
-    )
+    """Whisper's code for a code, an English name or a tag such as en-US, in any case."""
+    text = str(language).strip().lower()
+    if text in LANGUAGES:
+        return text
+    code = CODES.get(text) or _language_of_tag(text)
+    if code not in LANGUAGES:
+        raise OptionError(
+            f"{reprlib.repr(language)} is not one of Whisper's languages. Give a code or a name, "
+            "such as de or German."
+        )
+    return code
+
+
+def _language_of_tag(tag: str) -> str:
+    """Reads a BCP 47 tag, or a locale such as pt_BR.UTF-8. Empty if it is neither."""
+    import langcodes
+
+    try:
+        code = langcodes.Language.get(tag.partition(".")[0]).prefer_macrolanguage().language or ""
+    except ValueError:
+        return ""
+    return _WHISPER_CODES.get(code, code)

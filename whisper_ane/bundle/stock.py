@@ -1,5 +1,6 @@
 """OpenAI's released models."""
 
+import re
 from typing import NamedTuple
 
 from whisper_ane.bundle.description import Dimensions
@@ -38,6 +39,17 @@ STOCK_MODELS = {
     "large-v3-turbo": StockModel((51866, 1280, 4), "2.4 2.11 3.3 3.6 3.11 3.14"),
 }
 _ALIASES = {"large": "large-v3", "turbo": "large-v3-turbo"}
+DISTILLED_MODELS = (
+    "distil-large-v2", "distil-medium.en", "distil-small.en", "distil-large-v3",
+    "distil-large-v3.5",
+)  # fmt: skip
+
+# These publishers convert the original weights. Their suffixes name only a format or a precision.
+_CONVERSION = re.compile(
+    r"(?:mlx-community|systran|guillaumekln|mobiuslabsgmbh|dropbox-dash|deepdml|distil-whisper)/"
+    r"(?:faster-)?(?P<distilled>distil-)?(?:whisper-)?(?P<size>.+?)"
+    r"(?:-(?:mlx|ct2|asr|fp16|fp32|q\d|\dbit))*"
+)
 
 
 def stock_name(name: str) -> str | None:
@@ -49,15 +61,30 @@ def hub_id(name: str) -> str:
     return "openai/whisper-large" if name == "large-v1" else f"openai/whisper-{name}"
 
 
+def stock_name_of_hub_id(location: str) -> str | None:
+    return next((name for name in STOCK_MODELS if hub_id(name) == location), None)
+
+
+def original_name(name: str) -> str:
+    """The stock name or hub id that a converted model was made from. Other names are unchanged."""
+    original = stock_name_of_hub_id(name) or name
+    if match := _CONVERSION.fullmatch(name.lower()):
+        original = (match["distilled"] or "") + match["size"]
+    if original in DISTILLED_MODELS:
+        return f"distil-whisper/{original}"
+    return stock_name(original) or name
+
+
 def default_alignment_heads(dims: Dimensions, name: str = "") -> list[list[int]]:
     """Those of the stock model of this shape, else every head of the decoder's upper half.
 
     `name` tells large-v1 from large-v2.
     """
     shape = (dims.n_vocab, dims.n_text_state, dims.n_text_layer)
-    for stock in sorted(STOCK_MODELS, key=lambda stock: stock not in name):
-        if STOCK_MODELS[stock].shape == shape and dims.text_heads.size == 64:
-            pairs = STOCK_MODELS[stock].alignment_heads.split()
-            return [[int(index) for index in pair.split(".")] for pair in pairs]
+    matches = [stock for stock, model in STOCK_MODELS.items() if model.shape == shape]
+    if matches and dims.text_heads.size == 64:
+        named = [stock for stock in matches if stock in name]
+        pairs = STOCK_MODELS[(named or matches)[0]].alignment_heads.split()
+        return [[int(index) for index in pair.split(".")] for pair in pairs]
     layers = range(dims.n_text_layer // 2, dims.n_text_layer)
     return [[layer, head] for layer in layers for head in range(dims.n_text_head)]

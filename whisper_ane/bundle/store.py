@@ -6,13 +6,21 @@ from pathlib import Path
 from typing import BinaryIO
 
 from whisper_ane.bundle.bundle import Bundle, GeneratedBundle, WhisperCppFile
-from whisper_ane.bundle.containers import ZIP_MAGIC, Folder, Zip
+from whisper_ane.bundle.containers import ZIP_MAGIC, Folder, Zip, write_stamp
 from whisper_ane.bundle.ggml import MAGIC, map_file
-from whisper_ane.bundle.home import bundle_folder, cache_folder, is_model_name, models_folder
+from whisper_ane.bundle.home import (
+    bundle_folder,
+    cache_folder,
+    is_model_name,
+    models_folder,
+    padding_folder,
+    verified_mark,
+)
 from whisper_ane.bundle.manifest import MANIFEST
-from whisper_ane.bundle.stock import STOCK_MODELS, stock_name
+from whisper_ane.bundle.stock import STOCK_MODELS, original_name, stock_name
 from whisper_ane.common.errors import ModelError, reading
 from whisper_ane.common.files import StrPath, remove, restore_interrupted, writing
+from whisper_ane.common.options import FilePath
 
 ModelSource = StrPath | bytes | bytearray | memoryview | BinaryIO
 
@@ -27,19 +35,25 @@ def open_folder(path: Path) -> GeneratedBundle:
 
 
 def find(model: StrPath) -> Path | None:
-    """A generated model by its name or the hub id that it came from, else an existing path."""
+    """A generated model by its name or the hub id that it came from, else an existing path.
+
+    The name of another package's conversion means the model that was converted.
+    """
+    text = FilePath().parse("model", model)
     if isinstance(model, str) and is_model_name(model):
         restore_interrupted(folder := bundle_folder(model))
         if folder.is_dir():
             return folder
         if stock_name(model) and not Path(model, MANIFEST).exists():
             return None  # a folder that happens to be called "base" is not the model
-    if os.path.exists(path := os.path.expanduser(model)) and path:
+    if os.path.exists(path := os.path.expanduser(text)) and path:
         return Path(path).absolute()
     for folder in installed():
         with suppress(ModelError):
             if open_folder(folder).manifest.source["location"] == model:
                 return folder
+    if isinstance(model, str) and original_name(model) != model:
+        return find(original_name(model))
     return None
 
 
@@ -56,11 +70,14 @@ def locate(model: StrPath) -> Path:
 def open_bundle(model: ModelSource) -> Bundle:
     if isinstance(model, str | os.PathLike):
         return _open_path(locate(model))
-    data = model.read() if hasattr(model, "read") else model
+    try:
+        data = model.read() if hasattr(model, "read") else model
+    except (OSError, ValueError, TypeError) as error:
+        raise ModelError(f"Cannot read the model: {error}. Pass an open binary file.") from None
     if not isinstance(data, bytes | bytearray | memoryview):
         raise ModelError("A model is a name, a path, or an exported zip as bytes or a binary file.")
     with reading("these bytes as a model", "Pass a zip made by `whisper-ane export`."):
-        return GeneratedBundle(Zip(memoryview(data)), "the model in memory", None)
+        return GeneratedBundle(Zip(memoryview(data).cast("B")), "the model in memory", None)
 
 
 def _open_path(path: Path) -> Bundle:
@@ -77,7 +94,7 @@ def _open_path(path: Path) -> Bundle:
             if data[:4] == MAGIC:
                 return WhisperCppFile(path)
             if data[:4] == ZIP_MAGIC and path.suffix not in (".pt", ".bin"):
-                return GeneratedBundle(Zip(data), path.stem, path)
+                return GeneratedBundle(Zip(data, write_stamp(path)), path.stem, path)
     raise ModelError(
         f"{path} is not a bundle, an exported zip or a whisper.cpp ggml file. If it is a "
         f"checkpoint, run `whisper-ane generate {path}` first."
@@ -85,31 +102,35 @@ def _open_path(path: Path) -> Bundle:
 
 
 def open_generated(model: StrPath) -> GeneratedBundle:
-    bundle = open_bundle(model)
+    bundle = _open_path(locate(model))
     if not isinstance(bundle, GeneratedBundle):
         raise ModelError(f"{model} is not a bundle. Run `whisper-ane generate {model}` first.")
     return bundle
 
 
-def compiled_copies(folder: Path) -> list[Path]:
+def cache_entries(folder: Path) -> list[Path]:
+    """What the home may hold for a bundle, outside the bundle's own folder."""
     try:
         bundle = open_folder(folder)
     except ModelError:
         return []
-    return [cache_folder(bundle.package_digest(name)) for name in bundle.manifest.packages]
+    manifest = bundle.manifest
+    compiled = [cache_folder(bundle.package_digest(name)) for name in manifest.all_packages]
+    marks = [verified_mark(file.sha256) for file in manifest.files.values()]
+    return [*compiled, *marks, padding_folder(bundle.identity)]
 
 
-def remove_unused(copies: list[Path]) -> None:
-    in_use = {copy for folder in installed() for copy in compiled_copies(folder)}
-    for copy in set(copies) - in_use:
-        remove(copy)
+def remove_unused(entries: list[Path]) -> None:
+    in_use = {entry for folder in installed() for entry in cache_entries(folder)}
+    for entry in set(entries) - in_use:
+        remove(entry)
 
 
 def remove_model(name: str) -> None:
     folder = bundle_folder(name)
     if not folder.is_dir():
         raise ModelError(f"There is no generated model {name!r}. See `whisper-ane models list`.")
-    copies = compiled_copies(folder)
+    entries = cache_entries(folder)
     with writing(folder):
         remove(folder.rename(folder.with_name(f".{folder.name}.{os.getpid()}.removed")))
-    remove_unused(copies)
+    remove_unused(entries)

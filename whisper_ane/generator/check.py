@@ -4,9 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from whisper_ane.audio.sample import SAMPLE_TEXT
-from whisper_ane.bundle.bundle import Package
+from whisper_ane.audio.mel import Mel
+from whisper_ane.audio.sample import SAMPLE_TEXT, sample_audio
+from whisper_ane.bundle.bundle import GeneratedBundle, Package
+from whisper_ane.bundle.description import Description
 from whisper_ane.common import machine
+from whisper_ane.common.control import Control
 from whisper_ane.common.errors import ModelError
 from whisper_ane.common.files import remove
 from whisper_ane.common.processes import ChildProcess
@@ -16,9 +19,9 @@ from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.encoder.coreml.cache import Stage
 from whisper_ane.encoder.coreml.runtime import runtime_problem
 from whisper_ane.encoder.coreml.worker import INPUT
-from whisper_ane.generator.checkpoint import Checkpoint
+from whisper_ane.encoder.cpu import CpuEncoder
 from whisper_ane.generator.lint import lint
-from whisper_ane.generator.reference import SILENCE, SPEECH, Reference
+from whisper_ane.kernels import load_kernels
 from whisper_ane.kernels.numpy_form import log_sum_exp
 from whisper_ane.kernels.operands import Floats
 
@@ -90,44 +93,69 @@ def check_output(name: str, found: Floats, expected: Floats) -> None:
         )
 
 
-class TextCheck:
-    """The sample clip's known text, scored by the reference decoder and by ours."""
+class SampleText:
+    """The sample clip's known text, as the decoder is fed it."""
 
-    def __init__(self, checkpoint: Checkpoint, reference: Reference) -> None:
-        description = checkpoint.description
+    def __init__(self, vocabulary: list[bytes], description: Description) -> None:
         special = description.special_tokens
-        tokenizer = Tokenizer(checkpoint.vocabulary, special)
+        tokenizer = Tokenizer(vocabulary, special)
         language = "en" if "en" in special.languages else next(iter(special.languages), "en")
         start = [*tokenizer.start_tokens(language, "transcribe"), special.no_timestamps]
         tokens = start + tokenizer.encode_phrase(SAMPLE_TEXT)
-        self._tokens = tokens[: description.dimensions.n_text_ctx]
-        self._text = slice(len(start) - 1, -1)  # the positions that predict it
-        self._expected = reference.logprobs(self._tokens)[:, self._text]
+        self.tokens = tokens[: description.dimensions.n_text_ctx]
+        self.targets = self.tokens[len(start) :]
+        self.predicting = slice(len(start) - 1, -1)  # the positions that predict the targets
 
-    def check_speech(self) -> None:
-        """A wrong tensor name would fool both sides of a comparison, but not this."""
-        text = self._tokens[self._text.start + 1 :]
-        scores = self._expected[:, np.arange(len(text)), text].mean(1)
-        if not scores[SPEECH] - scores[SILENCE] >= MIN_SPEECH_ADVANTAGE:
-            raise failure(
-                f"the model hears no speech (a known sentence scores {scores[SPEECH]:.2f} "
-                f"per token on its audio and {scores[SILENCE]:.2f} on silence)",
-                "Check that the weights and the tokenizer belong together. If the checkpoint knows "
-                "no English, pass --skip-speech-check.",
-            )
 
-    def check_decoder(
-        self, network: Network, window: EncodedWindow, what: str, compression: str | None = None
-    ) -> None:
-        states = network.forward([self._tokens], network.new_cache([window], len(self._tokens)))
-        logits, expected = network.logits(states[self._text]), self._expected[SPEECH]
-        divergence = (np.exp(expected) * (expected - logits + log_sum_exp(logits))).sum(1).mean()
-        if divergence <= (MAX_COMPRESSED_DIVERGENCE if compression else MAX_DIVERGENCE):
-            return
-        if compression:
-            cure = "Use --encoder-weights f16" + " or int8." * (compression != "int8")
-            raise failure(f"{compression} weights ruin the transcript (KL {divergence:.2f})", cure)
-        cure = "Try --decoder-weights f16."
+class CpuModel:
+    """A bundle as `run` would use it on the CPU."""
+
+    def __init__(self, bundle: GeneratedBundle) -> None:
+        dims = bundle.description.dimensions
+        kernels = load_kernels("auto", None, dims.audio_heads, dims.text_heads)
+        weights = bundle.decoder_weights(kernels)
+        self.mel = Mel(weights.file.mel_filters, kernels)
+        self.text = SampleText(weights.file.vocabulary, bundle.description)
+        self.network = Network(weights)
+        self._encoder = CpuEncoder(bundle.encoder_weights(kernels))
+
+    def encode(self, mel: Floats) -> EncodedWindow:
+        return self._encoder.submit(mel, Control())()
+
+    def logprobs(self, window: EncodedWindow) -> Floats:
+        """[position, token] along the sample's text."""
+        tokens = self.text.tokens
+        states = self.network.forward([tokens], self.network.new_cache([window], len(tokens)))
+        logits = self.network.logits(states[self.text.predicting])
+        return logits - log_sum_exp(logits)
+
+
+def check_speech(bundle: GeneratedBundle) -> None:
+    """A wrong tensor name would fool both sides of a comparison, but not this."""
+    model = CpuModel(bundle)
+
+    def score(samples: Floats) -> float:
+        logprobs, targets = model.logprobs(model.encode(model.mel(samples))), model.text.targets
+        return float(logprobs[np.arange(len(targets)), targets].mean())
+
+    on_speech, on_silence = score(sample_audio()), score(np.zeros_like(sample_audio()))
+    if not on_speech - on_silence >= MIN_SPEECH_ADVANTAGE:
         raise failure(
-            f"the decoder over {what} strays from the original (KL {divergence:.2f})", cure
+            f"the model hears no speech (a known sentence scores {on_speech:.2f} "
+            f"per token on its audio and {on_silence:.2f} on silence)",
+            "Check that the weights and the tokenizer belong together. If the checkpoint knows "
+            "no English, pass --skip-speech-check.",
         )
+
+
+def check_decoder(
+    found: Floats, expected: Floats, what: str, compression: str | None = None
+) -> None:
+    divergence = (np.exp(expected) * (expected - found)).sum(1).mean()
+    if divergence <= (MAX_COMPRESSED_DIVERGENCE if compression else MAX_DIVERGENCE):
+        return
+    if compression:
+        cure = "Use --encoder-weights f16" + " or int8." * (compression != "int8")
+        raise failure(f"{compression} weights ruin the transcript (KL {divergence:.2f})", cure)
+    cure = "Try --decoder-weights f16."
+    raise failure(f"the decoder over {what} strays from the original (KL {divergence:.2f})", cure)

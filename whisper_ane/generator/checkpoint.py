@@ -2,10 +2,11 @@
 
 import base64
 import hashlib
+import importlib.util
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from importlib import resources
+from pathlib import Path
 
 import numpy as np
 
@@ -18,8 +19,10 @@ from whisper_ane.bundle.description import (
     check_shapes,
     tensor_shapes,
 )
+from whisper_ane.bundle.ggml import write_ggml
+from whisper_ane.bundle.mel_filters import mel_filters
 from whisper_ane.bundle.weights import require_finite
-from whisper_ane.common.errors import FormatError
+from whisper_ane.common.errors import FormatError, ModelError
 from whisper_ane.kernels.operands import Floats
 
 _FP16_MAX = 65504
@@ -55,8 +58,8 @@ class Checkpoint:
     def __getitem__(self, name: str) -> Floats:
         return self.tensors[name].load()
 
-    def items(self, wanted: Callable[[str], bool] = bool) -> Iterator[tuple[str, Floats]]:
-        return ((name, self[name]) for name in self.tensors if wanted(name))
+    def items(self) -> Iterator[tuple[str, Floats]]:
+        return ((name, self[name]) for name in self.tensors)
 
     def fingerprint(self) -> str:
         """Reads every weight, and refuses those that fp16 cannot hold."""
@@ -70,15 +73,22 @@ class Checkpoint:
         return digest.hexdigest()
 
     def mel_filters(self) -> Floats:
-        mels = self.description.dimensions.n_mels
-        with (resources.files("whisper") / "assets/mel_filters.npz").open("rb") as file:
-            filters = np.load(file)
-            if f"mel_{mels}" not in filters:
-                raise FormatError(f"it takes {mels} mel bins, where Whisper has 80 or 128")
-            return filters[f"mel_{mels}"]
+        return mel_filters(self.description.dimensions.n_mels)
+
+    def write_ggml(self, path: Path) -> None:
+        """Writes the whole model in f16, as whisper.cpp's own converter does."""
+        dims = self.description.dimensions
+        write_ggml(path, dims, self.mel_filters(), self.vocabulary, self.items(), "f16")
 
 
 def stock_vocabulary(n_vocab: int) -> list[bytes]:
+    """For a checkpoint that brings none. Importing openai-whisper to find it would import torch."""
+    package = importlib.util.find_spec("whisper")
+    if package is None or package.origin is None:
+        raise ModelError(
+            "This checkpoint has no tokenizer, and the stock one comes with the [generate] extra. "
+            "Install that, or put the model's tokenizer.json in its folder."
+        )
     name = "gpt2" if n_vocab == ENGLISH_ONLY_SIZE else "multilingual"
-    lines = (resources.files("whisper") / f"assets/{name}.tiktoken").read_text().splitlines()
-    return [base64.b64decode(line.split()[0]) for line in lines]
+    lines = Path(package.origin).with_name("assets").joinpath(f"{name}.tiktoken").read_text()
+    return [base64.b64decode(line.split()[0]) for line in lines.splitlines()]

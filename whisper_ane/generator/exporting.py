@@ -1,15 +1,19 @@
 """`export`: a model as one zip for an app, or as whisper.cpp's files."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from whisper_ane.bundle import store
+from whisper_ane.bundle.bundle import GeneratedBundle
 from whisper_ane.bundle.containers import write_zip
 from whisper_ane.bundle.manifest import MANIFEST
 from whisper_ane.common.control import CancelEvent, Control, OnProgress
-from whisper_ane.common.errors import ModelError, require_choice
+from whisper_ane.common.errors import ModelError, OptionError, require_choice
 from whisper_ane.common.files import StrPath, publish, writing
-from whisper_ane.generator.isolation import require_generator, run_in_child, workshop
+from whisper_ane.common.options import FilePath
+from whisper_ane.generator.isolation import prepare_for_core_ml, run_in_child, work_folder
 
 EXPORT_FORMATS = ("zip", "whisper.cpp")
 
@@ -23,20 +27,44 @@ def export(
     cancel: CancelEvent | None = None,
 ) -> list[Path]:
     """Returns what it wrote. `output` is the zip, or the folder for whisper.cpp's files."""
+    control = Control(on_progress, cancel)
     require_choice("format", format, EXPORT_FORMATS)
-    bundle, target = store.open_generated(model), Path(output).expanduser().absolute()
-    if damaged := bundle.damaged_files():
+    output = FilePath().parse("output", output)
+    if "\0" in output:
+        raise OptionError(f"output cannot be {output!r}. Give a file's path.")
+    bundle, target = store.open_generated(model), Path(os.path.expanduser(output)).absolute()
+    if format == "zip" and os.path.isdir(target):
+        target /= f"{bundle.name}.zip"
+    if Path(os.path.realpath(target)).is_relative_to(os.path.realpath(str(bundle.path))):
+        raise OptionError(f"{target} is the model itself, or inside it. Choose another output.")
+    if damaged := bundle.damaged_files(control):
         raise ModelError(f"{damaged[0]} of {model} is damaged. Generate it again with --force.")
-    if format == "zip":
-        target = target / f"{bundle.name}.zip" if target.is_dir() else target
-        write_zip(bundle.container, [MANIFEST, *bundle.manifest.files], target)
+    with _removing_new_empty_folders(target):
+        if format == "whisper.cpp":
+            return _export_for_whisper_cpp(bundle, target, control)
+        write_zip(bundle.container, [MANIFEST, *bundle.manifest.files], target, control)
         return [target]
-    require_generator()
-    with workshop(target / f".whisper-ane.{os.getpid()}.workshop") as folder:
-        job, control = "whisper_ane.generator.whisper_cpp:write", Control(on_progress, cancel)
-        run_in_child(job, {"model": str(bundle.path)}, folder, control)
+
+
+def _export_for_whisper_cpp(bundle: GeneratedBundle, target: Path, control: Control) -> list[Path]:
+    prepare_for_core_ml()
+    with work_folder(target / f".whisper-ane.{os.getpid()}.workshop") as folder:
+        arguments = {"model": str(bundle.path)}
+        run_in_child("whisper_ane.generator.whisper_cpp:write", arguments, folder, control)
         drafts = sorted((folder / "export").iterdir())
         with writing(target):
             for draft in drafts:
                 publish(draft, target / draft.name)
     return [target / draft.name for draft in drafts]
+
+
+@contextmanager
+def _removing_new_empty_folders(target: Path) -> Iterator[None]:
+    """An export that stops part-way does not leave the folders that were made for it."""
+    new = [path for path in (target, *target.parents) if not os.path.lexists(path)]
+    try:
+        yield
+    finally:
+        for path in new:
+            with suppress(OSError):
+                path.rmdir()

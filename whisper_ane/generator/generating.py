@@ -7,12 +7,12 @@ from typing import Any
 from whisper_ane.bundle import store
 from whisper_ane.bundle.bundle import GeneratedBundle
 from whisper_ane.bundle.home import bundle_folder
-from whisper_ane.bundle.manifest import GRAPH_VERSION
-from whisper_ane.bundle.stock import stock_name
+from whisper_ane.bundle.manifest import GRAPH_VERSION, NO_PACKAGES
 from whisper_ane.common.control import CancelEvent, Control, OnProgress
 from whisper_ane.common.errors import ModelError, OptionError, require_choice
 from whisper_ane.common.files import StrPath, locked, publish, restore_interrupted, writing
-from whisper_ane.generator.isolation import require_generator, run_in_child, workshop
+from whisper_ane.common.options import Switch
+from whisper_ane.generator.isolation import prepare_for_core_ml, run_in_child, work_folder
 from whisper_ane.generator.sources import Source
 
 DECODER_WEIGHTS = ("q8_0", "f16")
@@ -27,23 +27,28 @@ def generate(
     decoder_weights: str = "q8_0",
     encoder_weights: str = "f16",
     cpu_encoder: bool = True,
+    cpu_only: bool = False,
     skip_speech_check: bool = False,
     force: bool = False,
     on_progress: OnProgress | None = None,
     cancel: CancelEvent | None = None,
 ) -> Path:
-    """Makes a bundle from a stock name, a hub id, a folder or a file, and returns its path."""
-    require_choice("decoder_weights", decoder_weights, DECODER_WEIGHTS)
-    require_choice("encoder_weights", encoder_weights, ENCODER_WEIGHTS)
+    """Makes a bundle from a stock name, a hub id, a folder or a file, and returns its path.
+
+    `cpu_only` leaves out the Core ML packages, and so needs no torch. A later call adds them.
+    """
+    control = Control(on_progress, cancel)
+    force = Switch().parse("force", force)
+    speech_check = not Switch().parse("skip_speech_check", skip_speech_check)
+    options = _bundle_options(decoder_weights, encoder_weights, cpu_encoder, cpu_only)
     origin = Source.parse(source, revision)
-    stock = stock_name(source) if isinstance(source, str) else None
-    target = bundle_folder(name if name is not None else stock or origin.default_name())
+    if name is not None:
+        target = bundle_folder(name)
+    elif origin.stock and source != origin.location:
+        target = bundle_folder(origin.stock)
+    else:
+        target = bundle_folder(origin.default_name())
     record = origin.to_record()
-    options = {
-        "decoder_weights": decoder_weights,
-        "encoder_weights": encoder_weights,
-        "cpu_encoder": cpu_encoder,
-    }
 
     def has_work() -> bool:
         existing = _existing(target)
@@ -58,23 +63,47 @@ def generate(
 
     if not has_work():
         return target
-    require_generator()
-    control = Control(on_progress, cancel)
+    if options["encoder_weights"] != NO_PACKAGES:
+        prepare_for_core_ml()
     with locked(target.with_name(f".{target.name}.lock"), control):
         if not has_work():  # another process made it while this one waited
             return target
-        with workshop(target.with_name(f".{target.name}.workshop")) as folder:
-            arguments = {
-                "source": record,
-                "options": options,
-                "speech_check": not skip_speech_check,
-            }
-            replaced = store.compiled_copies(target)
+        existing = None if force else _existing(target)
+        is_reusable = existing is not None and _has_ggml_files(existing, record, options)
+        arguments = {
+            "source": record,
+            "options": options,
+            "speech_check": speech_check,
+            "reusable": str(target) if is_reusable else None,
+        }
+        replaced = store.cache_entries(target)
+        with work_folder(target.with_name(f".{target.name}.workshop")) as folder:
             run_in_child("whisper_ane.generator.build:build", arguments, folder, control)
             with writing(target):
                 publish(folder / "bundle", target)
-            store.remove_unused(replaced)
+        store.remove_unused(replaced)
     return target
+
+
+def _bundle_options(
+    decoder_weights: str, encoder_weights: str, cpu_encoder: bool, cpu_only: bool
+) -> dict[str, Any]:
+    """As the manifest records them."""
+    require_choice("decoder_weights", decoder_weights, DECODER_WEIGHTS)
+    require_choice("encoder_weights", encoder_weights, ENCODER_WEIGHTS)
+    cpu_encoder = Switch().parse("cpu_encoder", cpu_encoder)
+    if Switch().parse("cpu_only", cpu_only):
+        if encoder_weights != "f16" or not cpu_encoder:
+            raise OptionError(
+                "--encoder-weights and --no-cpu-encoder are for a model with Core ML packages. "
+                "Leave them out, or leave out --cpu-only."
+            )
+        encoder_weights = NO_PACKAGES
+    return {
+        "decoder_weights": decoder_weights,
+        "encoder_weights": encoder_weights,
+        "cpu_encoder": cpu_encoder,
+    }
 
 
 def _existing(target: Path) -> GeneratedBundle | None:
@@ -84,7 +113,21 @@ def _existing(target: Path) -> GeneratedBundle | None:
     return None
 
 
+def _has_ggml_files(
+    bundle: GeneratedBundle, source: dict[str, Any], options: dict[str, Any]
+) -> bool:
+    """Whether it holds all that the CPU runs, as it would be built now."""
+    return (
+        bundle.has_cpu_encoder
+        and bundle.manifest.source == source
+        and bundle.manifest.options.get("decoder_weights") == options["decoder_weights"]
+        and bundle.is_intact()
+    )
+
+
 def _is_current(bundle: GeneratedBundle, source: dict[str, Any], options: dict[str, Any]) -> bool:
+    if options["encoder_weights"] == NO_PACKAGES:
+        return _has_ggml_files(bundle, source, options)  # packages that it has are kept
     manifest = bundle.manifest
     made_as = (manifest.source, manifest.options, manifest.graph_version)
-    return made_as == (source, options, GRAPH_VERSION) and bundle.has_all_files()
+    return made_as == (source, options, GRAPH_VERSION) and bundle.is_intact()

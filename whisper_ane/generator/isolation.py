@@ -20,26 +20,44 @@ from whisper_ane.common.control import POLL_SECONDS, Control
 from whisper_ane.common.errors import CoreMLError, ModelError, StorageError
 from whisper_ane.common.files import remove, writing
 from whisper_ane.common.processes import Channel, ChildDied, ChildProcess
-from whisper_ane.encoder.coreml.runtime import coremltools_problem
+from whisper_ane.common.sleep import stay_awake
+from whisper_ane.encoder.coreml.runtime import coremltools_problem, neural_engine_problem
 
-_NEEDED = ("torch", "whisper", "safetensors", "coremltools")
+_NEEDED = ("torch", "whisper", "coremltools")
 _NEARLY_FULL_BYTES = 64 << 20
 
 log = logging.getLogger(__name__)
 
 
+def missing_modules() -> list[str]:
+    """Those of the [generate] extra that are not installed."""
+    return [name for name in _NEEDED if importlib.util.find_spec(name) is None]
+
+
 def require_generator() -> None:
-    if missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
+    if missing := missing_modules():
         raise ModelError(
-            f"Generating a model needs the [generate] extra ({', '.join(missing)} not found). "
-            "In whisper-ane's checkout, run `pip install '.[generate]'`."
+            f"Making the Core ML encoder needs the [generate] extra ({', '.join(missing)} not "
+            "found). In whisper-ane's checkout, run `pip install '.[generate]'`. "
+            "A model for the CPU needs no extra: `whisper-ane generate --cpu-only`."
         )
     if problem := coremltools_problem("libmilstoragepython"):
         raise CoreMLError(problem)
 
 
+def warn_without_neural_engine() -> None:
+    if problem := neural_engine_problem():
+        log.warning("%s", problem)
+
+
+def prepare_for_core_ml() -> None:
+    """Says what stands in the way, before any download or conversion."""
+    require_generator()
+    warn_without_neural_engine()
+
+
 @contextmanager
-def workshop(folder: Path) -> Iterator[Path]:
+def work_folder(folder: Path) -> Iterator[Path]:
     """An empty folder for drafts and temporary files, which is removed however the work ends."""
     with writing(folder):
         remove(folder)
@@ -54,9 +72,10 @@ def run_in_child(target: str, arguments: dict[str, Any], folder: Path, control: 
     """Calls `module:function(folder, control, **arguments)`."""
     orders = {"target": target, "folder": str(folder), "arguments": arguments}
     try:
-        with ChildProcess(
-            f"{__name__}:serve", orders, environment={"TMPDIR": str(folder)}
-        ) as child:
+        with (
+            stay_awake(),
+            ChildProcess(f"{__name__}:serve", orders, environment={"TMPDIR": str(folder)}) as child,
+        ):
             while "done" not in (message := child.receive(POLL_SECONDS) or {}):
                 control.check()
                 if "progress" in message:

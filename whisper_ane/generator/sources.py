@@ -6,9 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from whisper_ane.bundle.stock import STOCK_MODELS, hub_id, stock_name
-from whisper_ane.common.errors import ModelError, OptionError
+from whisper_ane.bundle.stock import (
+    STOCK_MODELS,
+    hub_id,
+    original_name,
+    stock_name,
+    stock_name_of_hub_id,
+)
+from whisper_ane.common.errors import ModelError, OptionError, reading
 from whisper_ane.common.files import StrPath
+from whisper_ane.common.options import FilePath, Text
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -21,18 +28,20 @@ class Source:
 
     @classmethod
     def parse(cls, source: StrPath, revision: str | None = None) -> "Source":
-        text, path = os.fspath(source), Path(source).expanduser()
-        if isinstance(source, str) and (stock := stock_name(source)):
+        text = FilePath().parse("source", source)
+        if revision is not None:
+            revision = Text().parse("revision", revision)
+        path = os.path.expanduser(text)
+        is_name = isinstance(source, str)
+        if is_name and (stock := stock_name(text)):
             return cls(hub_id(stock), revision)
-        if text and path.exists():
+        if os.path.exists(path):
             if revision:
                 raise OptionError(f"revision is for hub ids, and {text} is local. Leave it out.")
             return cls(os.path.abspath(path))
-        if (
-            isinstance(source, str)
-            and _HUB_ID.fullmatch(text)
-            and path.suffix not in WEIGHT_SUFFIXES
-        ):
+        if is_name and original_name(text) != text:
+            return cls.parse(original_name(text), revision)
+        if is_name and _HUB_ID.fullmatch(text) and not text.endswith(WEIGHT_SUFFIXES):
             return cls(text, revision)
         raise ModelError(
             f"{text!r} is not a file, a folder, a hub id (owner/name) or a stock model. "
@@ -45,7 +54,7 @@ class Source:
 
     @property
     def stock(self) -> str | None:
-        return next((name for name in STOCK_MODELS if hub_id(name) == self.location), None)
+        return stock_name_of_hub_id(self.location)
 
     def default_name(self) -> str:
         path = Path(self.location)
@@ -56,7 +65,14 @@ class Source:
         """Equal records mean an unchanged source. Asking the hub is left to `force`."""
         record: dict[str, Any] = {"location": self.location, "revision": self.revision}
         if self.is_local:
-            path = Path(self.location)
-            files = sorted(p for p in path.iterdir() if p.is_file()) if path.is_dir() else [path]
-            record["stamp"] = [[p.name, p.stat().st_size, p.stat().st_mtime_ns] for p in files]
+            with reading(self.location, "Check its permissions."):
+                found = [(file.name, file.stat()) for file in self._files()]
+            record["stamp"] = [[name, each.st_size, each.st_mtime_ns] for name, each in found]
         return record
+
+    def _files(self) -> list[Path]:
+        path = Path(self.location)
+        if not path.is_dir():
+            return [path]
+        # Hidden files, such as the Finder's .DS_Store, are no part of a checkpoint.
+        return sorted(p for p in path.iterdir() if p.is_file() and not p.name.startswith("."))

@@ -8,7 +8,7 @@ import numpy as np
 
 from whisper_ane.bundle.bundle import GeneratedBundle
 from whisper_ane.bundle.description import OUTPUT_PROJECTION, SpecialTokens
-from whisper_ane.bundle.ggml import FINGERPRINT, write_ggml
+from whisper_ane.bundle.ggml import FINGERPRINT
 from whisper_ane.bundle.store import open_generated
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import FormatError, ModelError, reading
@@ -36,10 +36,7 @@ def write(folder: Path, control: Control, model: str) -> None:
     with reading(f"{bundle.name} with whisper.cpp", "Export it as a zip instead."):
         if special != SpecialTokens.stock(dims.n_vocab) or OUTPUT_PROJECTION in checkpoint.tensors:
             raise FormatError("it has its own special tokens or output projection")
-    filters, vocabulary = checkpoint.mel_filters(), checkpoint.vocabulary
-    write_ggml(
-        out / f"ggml-{bundle.name}.bin", dims, filters, vocabulary, checkpoint.items(), "f16"
-    )
+    checkpoint.write_ggml(out / f"ggml-{bundle.name}.bin")
 
     control.report("generate", 1, 3, "converting the encoder")
     reference, package = Reference(checkpoint), out / f"ggml-{bundle.name}-encoder.mlpackage"

@@ -1,5 +1,6 @@
 """The file formats that checkpoints come in. Nothing here runs code from a file."""
 
+import importlib.util
 import json
 import pickle
 import zipfile
@@ -8,12 +9,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+import ml_dtypes
+import numpy as np
 import safetensors
-import torch
 
-from whisper_ane.common.errors import FormatError
+from whisper_ane.common.errors import FormatError, ModelError
 from whisper_ane.generator.checkpoint import LazyTensor
 from whisper_ane.kernels.operands import Floats
+
+# Importing ml_dtypes teaches NumPy, and so safetensors, the type bfloat16.
+_FLOAT_TYPES = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 
 
 class Files(Protocol):
@@ -46,6 +51,13 @@ def read_json(files: Files, name: str) -> dict[str, Any]:
 
 
 def read_pickle(path: Path) -> Any:
+    if importlib.util.find_spec("torch") is None:
+        raise ModelError(
+            f"Reading {path.name} as a PyTorch file needs the [generate] extra. Install that, or "
+            "pass a model in safetensors."
+        )
+    import torch
+
     try:
         return torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     except Exception as error:
@@ -56,26 +68,37 @@ def read_pickle(path: Path) -> Any:
         raise FormatError(f"{path.name} is cut short, or is not a PyTorch or ggml file") from None
 
 
-def _widen(name: str, tensor: torch.Tensor) -> Floats:
-    if not tensor.is_floating_point():
-        raise FormatError(f"the tensor {name} is {tensor.dtype}, so this is a quantized export")
-    return tensor.detach().float().numpy()
+def _quantized_error(name: str, dtype: object) -> FormatError:
+    return FormatError(f"the tensor {name} is {dtype}, so this is a quantized export")
 
 
 def lazy_state(state: object, origin: str) -> dict[str, LazyTensor]:
+    """The tensors of a state dict that `read_pickle` gave."""
+    import torch
+
+    def load(name: str, tensor: torch.Tensor) -> Floats:
+        if not tensor.is_floating_point():
+            raise _quantized_error(name, tensor.dtype)
+        return tensor.detach().float().numpy()
+
     if not isinstance(state, Mapping) or not all(map(torch.is_tensor, state.values())):
         raise FormatError(f"{origin} does not hold a model's tensors")
-    return {name: LazyTensor(tuple(t.shape), partial(_widen, name, t)) for name, t in state.items()}
+    return {name: LazyTensor(tuple(t.shape), partial(load, name, t)) for name, t in state.items()}
 
 
 def _read_safetensors(path: Path) -> dict[str, LazyTensor]:
     def load(name: str) -> Floats:
-        with safetensors.safe_open(path, "pt") as file:
-            return _widen(name, file.get_tensor(name))
+        # Opened anew each time, so that the pages of the tensors read so far leave memory.
+        with safetensors.safe_open(path, "numpy") as file:
+            dtype = file.get_slice(name).get_dtype()
+            if dtype not in _FLOAT_TYPES:
+                raise _quantized_error(name, dtype)
+            return file.get_tensor(name).astype(np.float32, copy=False)
 
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+        with safetensors.safe_open(path, "numpy") as file:
+            names = file.keys()
+            shapes = {name: tuple(file.get_slice(name).get_shape()) for name in names}
     except safetensors.SafetensorError as error:
         raise FormatError(
             f"{path.name} is cut short, padded or not safetensors ({error})"
@@ -83,20 +106,27 @@ def _read_safetensors(path: Path) -> dict[str, LazyTensor]:
     return {name: LazyTensor(shape, partial(load, name)) for name, shape in shapes.items()}
 
 
-def read_weights(files: Files, *candidates: str) -> dict[str, LazyTensor]:
-    """The first of these files that is there, whole or in shards."""
+def weight_files(files: Files, *candidates: str) -> list[str]:
+    """The first of these files that is there, or its shards. Empty if there is none."""
     for name in candidates:
-        index = {} if name in files.names else read_json(files, f"{name}.index.json")
-        shards = (
-            [name] if name in files.names else sorted(set(index.get("weight_map", {}).values()))
-        )
-        tensors: dict[str, LazyTensor] = {}
-        for shard in shards:
-            if shard not in files.names:
-                raise FormatError(f"the shard {shard} is missing")
-            path = files.path(shard)
-            is_safe = shard.endswith(".safetensors")
-            tensors |= _read_safetensors(path) if is_safe else lazy_state(read_pickle(path), shard)
-        if tensors:
-            return tensors
-    raise FormatError(f"it has no {' or '.join(candidates)}")
+        if name in files.names:
+            return [name]
+        weight_map = read_json(files, f"{name}.index.json").get("weight_map")
+        if isinstance(weight_map, dict) and weight_map:
+            return sorted(set(map(str, weight_map.values())))
+    return []
+
+
+def read_weights(files: Files, *candidates: str) -> dict[str, LazyTensor]:
+    shards = weight_files(files, *candidates)
+    if not shards:
+        raise FormatError(f"it has no {' or '.join(candidates)}")
+    tensors: dict[str, LazyTensor] = {}
+    for shard in shards:
+        if shard not in files.names:
+            raise FormatError(f"the shard {shard} is missing")
+        if shard.endswith(".safetensors"):
+            tensors |= _read_safetensors(files.path(shard))
+        else:
+            tensors |= lazy_state(read_pickle(files.path(shard)), shard)
+    return tensors

@@ -20,7 +20,13 @@ from whisper_ane.common.control import Control
 from whisper_ane.common.errors import FormatError, ModelError, OptionError
 from whisper_ane.generator.checkpoint import Checkpoint, LazyTensor
 from whisper_ane.generator.hub import Repository
-from whisper_ane.generator.readers.files import Files, LocalFiles, read_json, read_weights
+from whisper_ane.generator.readers.files import (
+    Files,
+    LocalFiles,
+    read_json,
+    read_weights,
+    weight_files,
+)
 from whisper_ane.generator.readers.lora import merge_adapter
 from whisper_ane.generator.readers.tokens import read_tokens
 from whisper_ane.generator.sources import Source
@@ -48,6 +54,7 @@ _NAME_STARTS = {
     "decoder.embed_positions.weight": "decoder.positional_embedding",
     "proj_out.": "decoder.proj_out.",
 }
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _USE_THE_ORIGINAL = "Pass the Hugging Face or OpenAI checkpoint that it was made from."
 
 log = logging.getLogger(__name__)
@@ -76,7 +83,7 @@ def read_huggingface(source: Source, control: Control) -> Checkpoint:
         places.append(_open(_base_of(adapter, source), control))
     config = read_json(places[-1], "config.json")
     _require_whisper(source, places[-1], config)
-    tensors = _renamed(read_weights(places[-1], "model.safetensors", "pytorch_model.bin"))
+    tensors = _renamed(read_weights(places[-1], *_WEIGHT_FILES))
     if TOKEN_EMBEDDING not in tensors and OUTPUT_PROJECTION in tensors:
         tensors[TOKEN_EMBEDDING] = tensors[OUTPUT_PROJECTION]  # of tied tensors, either is saved
     if adapter:
@@ -107,9 +114,12 @@ def _base_of(adapter: dict[str, Any], source: Source) -> Source:
 
 def _require_whisper(source: Source, files: Files, config: dict[str, Any]) -> None:
     names, kind = files.names, config.get("model_type")
-    if "model.bin" in names:
+    # Fine-tunes are often published with their conversions beside them.
+    has_original = bool(weight_files(files, *_WEIGHT_FILES))
+    has_mlx_weights = "weights.npz" in names or "weights.safetensors" in names
+    if "model.bin" in names and not has_original:
         what = f"a CTranslate2 (faster-whisper) model. {_USE_THE_ORIGINAL}"
-    elif "n_audio_state" in config or {"weights.npz", "weights.safetensors"} & set(names):
+    elif "n_audio_state" in config or (has_mlx_weights and not has_original):
         what = f"an MLX model. {_USE_THE_ORIGINAL}"
     elif "decoder.ggml" in names:
         what = "already a whisper-ane bundle. Pass it to `run --model`."
