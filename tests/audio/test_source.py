@@ -1,9 +1,12 @@
 """Audio as people have it. Most files are compared with the samples that they were made from."""
 
+import errno
 import io
 import os
 import socket
 import struct
+from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,9 +24,12 @@ from tests.support import (
     clip,
     ffmpeg,
     join,
+    run,
+    tool,
     words,
 )
-from whisper_ane import AudioError, OptionError, load_audio
+from whisper_ane import AudioError, OptionError, WhisperAneError, load_audio
+from whisper_ane.audio.suffixes import MEDIA_SUFFIXES
 
 
 def likeness(found, expected):
@@ -201,3 +207,104 @@ def test_arrays_give_the_same_text(base, rate, dtype, channels):
 def test_mixing_loses_no_speaker(base, gains, tmp_path):
     path = write_wav(tmp_path / "a.wav", clip(TRAIN)[:, None] * gains)
     assert words(base.transcribe(path).text) == TRAIN_WORDS
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ac3"])
+def test_surround_gets_the_standard_downmix(name, tmp_path):
+    # One channel sounds at a time, low enough for the LFE channel to carry it.
+    tones = "|".join(f"0.5*sin(2*PI*80*t)*between(t,{n},{n + 1})" for n in range(6))
+    path = ffmpeg("-f", "lavfi", "-i", f"aevalsrc='{tones}':c=5.1:s=32000:d=6", tmp_path / name)
+    reference = ffmpeg("-i", path, "-ac", "1", tmp_path / "mono.wav")
+
+    def levels(file):
+        return load_audio(file)[: 6 * RATE].reshape(6, RATE)[:, 2000:-2000].std(axis=1)
+
+    assert levels(path) == pytest.approx(levels(reference), abs=0.002)
+    assert levels(path)[3] < 0.001 < levels(path)[2]
+
+
+TRUNCATED = ["wav", "aiff", "mp3", "mka", "ogg", "opus", "webm", "flac", "caf", "w64", "au"]
+
+
+@pytest.fixture(scope="module")
+def encoded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("encoded")
+    ffmpeg("-i", TRAIN, *(folder / f"a.{suffix}" for suffix in TRUNCATED))
+    return folder
+
+
+@pytest.mark.parametrize("suffix", TRUNCATED)
+def test_a_truncated_file_gives_its_start_and_a_warning(suffix, encoded, caplog):
+    data = (encoded / f"a.{suffix}").read_bytes()
+    whole = load_audio(data)
+    assert not caplog.text
+    found = load_audio(data[: len(data) * 3 // 4])
+    assert 0.4 * len(whole) < len(found) < 0.8 * len(whole)
+    assert np.allclose(found[:RATE], whole[:RATE], atol=1e-4)
+    assert "is damaged" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "flags", ["-f wav", "-f mp3 -q:a 5", "-f matroska", "-f flac", "-f au", "-f ogg"]
+)
+def test_a_file_that_was_written_to_a_pipe_is_not_truncated(flags, caplog):
+    command = [tool("ffmpeg"), "-v", "error", "-i", TRAIN, *flags.split(), "-"]
+    assert_is_train(load_audio(run(*command, input=b"").stdout))
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "rate"),
+    [
+        ("a.ulaw", "mulaw", 8000), ("a.AL", "alaw", 8000), ("a.sln", "s16le", 8000),
+        ("a.sln16", "s16le", 16_000), ("a.g722", "g722", 16_000), ("a.gsm", "gsm", 8000),
+        ("a.ul", "wav", 16_000),
+    ],
+)  # fmt: skip
+def test_telephone_formats_are_known_by_their_suffix(name, format, rate, tmp_path, caplog):
+    path = ffmpeg("-i", TRAIN, "-ar", rate, "-f", format, tmp_path / name)
+    assert path.suffix.lower() in MEDIA_SUFFIXES
+    assert_is_train(load_audio(path))
+    assert not caplog.text
+
+
+def test_raw_samples_of_an_unknown_rate_name_the_cure(tmp_path):
+    (tmp_path / "a.pcm").write_bytes(TRAIN.read_bytes()[1000:])
+    with pytest.raises(AudioError, match=r"no header.*\.sln16"):
+        load_audio(tmp_path / "a.pcm")
+
+
+@pytest.mark.parametrize("rate", [1, 10_000_000])
+def test_an_absurd_rate_is_refused(rate, tmp_path):
+    data = bytearray(write_wav(tmp_path / "a.wav", clip(TRAIN)).read_bytes())
+    data[24:28] = struct.pack("<I", rate)
+    with pytest.raises(AudioError, match=rf"{rate:,} Hz.*768,000"):
+        load_audio(data)
+
+
+class FailingDisk(io.BytesIO):
+    def read(self, size=-1):
+        if self.tell() > 50_000:
+            raise OSError(errno.EIO, "Input/output error")
+        return super().read(size)
+
+
+def test_a_disk_that_fails_part_way_is_an_error():
+    with pytest.raises(AudioError, match="Input/output error"):
+        load_audio(FailingDisk(TRAIN.read_bytes()))
+
+
+def test_wrong_arguments_give_only_our_errors():
+    wrong = [
+        None, True, -1, 1.5, 10**400, float("nan"), 1j, np.complex64(2000), "", "1", "\0", "\ud800",
+        b"x", [], [[1], [1, 2]], ["a"], {"a": 1}, object(), len, np.full(99, 1e300), np.ones(2),
+        memoryview(b"abcd")[::2], SimpleNamespace(read=None), SimpleNamespace(read=lambda n: "a"),
+        io.BytesIO,
+    ]  # fmt: skip
+    calls = [(value,) for value in wrong]
+    for audio in (TRAIN, np.zeros(99)):
+        calls += [(audio, value) for value in wrong] + [(audio, None, value) for value in wrong]
+    for arguments in calls:
+        with suppress(WhisperAneError):
+            assert np.isfinite(load_audio(*arguments)).all()

@@ -1,5 +1,9 @@
 """Any rate, type and layout of samples to mono float32 at 16 kHz."""
 
+import math
+import numbers
+import reprlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,14 +12,25 @@ from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.common.errors import AudioError
 from whisper_ane.kernels.operands import Array, Floats
 
-_MAX_CHANNELS = 64
-_MIX_SECONDS = 0.1
+MIN_RATE, MAX_RATE = 1000, 768_000
 NOTHING: Floats = np.zeros(0, np.float32)
 
+_MAX_CHANNELS = 64
+_MAX_VALUE = 1e15  # the energy of larger samples overflows float32
+_MIX_SECONDS = 0.1
+_CLEAR_CORRELATION = 0.5  # channels that are less alike than this are unrelated
+# The standard downmix to mono (ITU-R BS.775), by FFmpeg's names for the loudspeakers.
+_DOWNMIX = {"FC": 1.0, "FL": 0.7071, "FR": 0.7071, "LFE": 0.0, "LFE2": 0.0}
+_SURROUND_WEIGHT = 0.5
 
-def require_rate(sample_rate: object) -> int:
-    if not (isinstance(sample_rate, int | float | np.number) and 1000 <= sample_rate <= 768_000):
-        raise AudioError(f"sample_rate cannot be {sample_rate!r}. Give it in Hz, such as 48000.")
+
+def require_rate(sample_rate: Any) -> int:
+    is_number: bool = isinstance(sample_rate, numbers.Real)
+    if not (is_number and MIN_RATE <= sample_rate <= MAX_RATE):
+        raise AudioError(
+            f"sample_rate cannot be {reprlib.repr(sample_rate)}. Give it in Hz, from {MIN_RATE} "
+            f"to {MAX_RATE}, such as 48000."
+        )
     return round(float(sample_rate))
 
 
@@ -23,7 +38,7 @@ def as_frames(samples: object, channels: int | None = None) -> Array:
     """A view as [frame, channel]. Unless `channels` says, they are the shorter axis."""
     try:
         frames = np.asarray(samples)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RuntimeError):  # the last is from a tensor with gradients
         frames = np.asarray(None)
     if frames.dtype.kind not in "fiu" or frames.ndim not in (1, 2):
         raise AudioError(
@@ -42,12 +57,13 @@ def as_frames(samples: object, channels: int | None = None) -> Array:
 
 
 def require_numbers(frames: Array) -> None:
-    if (
-        frames.dtype.kind == "f"
-        and frames.size
-        and not np.isfinite([frames.min(), frames.max()]).all()
-    ):
-        raise AudioError("The samples hold NaN or infinite values. Clean them with np.nan_to_num.")
+    if frames.dtype.kind != "f" or not frames.size:
+        return
+    if not -_MAX_VALUE < float(frames.min()) <= float(frames.max()) < _MAX_VALUE:
+        raise AudioError(
+            "The samples hold NaN, infinite or huge values. Clean them with np.nan_to_num and "
+            "scale them to between -1 and 1."
+        )
 
 
 def to_floats(frames: Array) -> Floats:
@@ -56,7 +72,8 @@ def to_floats(frames: Array) -> Floats:
     if frames.dtype.kind != "f":
         half = np.float32(2 ** (8 * frames.itemsize - 1) if frames.itemsize < 8 else 2**15)
         values /= half
-        values -= frames.dtype.kind == "u"
+    if frames.dtype.kind == "u":
+        values -= 1
     return values
 
 
@@ -65,12 +82,20 @@ class Converter:
 
     def __init__(self, sample_rate: int, channel: int | None = None) -> None:
         self._channel, self._block = channel, round(sample_rate * _MIX_SECONDS)
-        self._signs: Floats | None = None
+        self._signs: Floats = NOTHING  # each channel's polarity in the mix
+        self._weights: Floats = NOTHING
         self._resampler: Any = None
         if sample_rate != SAMPLE_RATE:
             import soxr
 
             self._resampler = soxr.ResampleStream(sample_rate, SAMPLE_RATE, 1, dtype="float32")
+
+    def set_layout(self, loudspeakers: Sequence[str]) -> None:
+        """Surround sound gets the standard downmix. Channels without a place count equally."""
+        self._weights = NOTHING
+        if "FL" in loudspeakers:
+            weights = [_DOWNMIX.get(name, _SURROUND_WEIGHT) for name in loudspeakers]
+            self._weights = np.array(weights / np.mean(weights), np.float32)
 
     def __call__(self, frames: Array) -> Floats:
         if self._channel is not None:
@@ -83,22 +108,33 @@ class Converter:
         return self._resampler.resample_chunk(NOTHING, last=True) if self._resampler else NOTHING
 
     def _mix(self, frames: Floats) -> Floats:
-        """The mean of the channels, with any that would cancel the loudest one turned over."""
+        """The mean of the channels, after inverting any that would cancel the loudest one."""
         length, channels = frames.shape
         if channels == 1 or not length:
-            return frames[:, 0].copy() if channels > 1 else frames[:, 0]
-        if self._signs is None or len(self._signs) != channels:
+            return np.ascontiguousarray(frames[:, 0])
+        if len(self._weights) == channels:
+            frames = frames * self._weights
+        if len(self._signs) != channels:
             self._signs = np.ones(channels, np.float32)
-        planes = np.zeros((channels, -(-length // self._block), self._block), np.float32)
-        planes.reshape(channels, -1)[:, :length] = frames.T
-        energy = np.einsum("cbs,cbs->bc", planes, planes)
-        blocks, loudest = np.arange(len(energy)), energy.argmax(1)
-        overlap = np.einsum("cbs,bs->bc", planes, planes[loudest, blocks])
-        likeness = overlap / (np.sqrt(energy) * np.sqrt(energy.max(1, keepdims=True)) + 1e-20)
-        for block in blocks if (likeness < -0.5).any() or (self._signs < 0).any() else ():
+        block_count = math.ceil(length / self._block)
+        blocks = np.zeros((channels, block_count, self._block), np.float32)
+        blocks.reshape(channels, -1)[:, :length] = frames.T
+        self._match_polarity(blocks)
+        return blocks.mean(axis=0).reshape(-1)[:length]
+
+    def _match_polarity(self, blocks: Floats) -> None:
+        """Works in place on [channel, block, sample]."""
+        energy = np.einsum("cbs,cbs->bc", blocks, blocks)
+        loudest = energy.argmax(axis=1)
+        products = np.einsum("cbs,bs->bc", blocks, blocks[loudest, np.arange(len(energy))])
+        norms = np.sqrt(energy)
+        correlations = products / (norms * norms.max(axis=1, keepdims=True) + 1e-20)
+        if (correlations >= -_CLEAR_CORRELATION).all() and (self._signs > 0).all():
+            return
+        for index, correlation in enumerate(correlations):
             before = self._signs
-            clear = np.abs(likeness[block]) > 0.5  # unrelated channels keep their sign
-            self._signs = np.where(clear, np.sign(likeness[block]) * before[loudest[block]], before)
-            fade = np.linspace(before, self._signs, self._block, axis=1, dtype=np.float32)
-            planes[:, block] *= fade if block or (before < 0).any() else self._signs[:, None]
-        return planes.mean(0).reshape(-1)[:length]
+            matching = np.sign(correlation) * before[loudest[index]]
+            self._signs = np.where(np.abs(correlation) > _CLEAR_CORRELATION, matching, before)
+            if index == 0 and (before > 0).all():
+                before = self._signs  # inverted from the start, so there is nothing to fade from
+            blocks[:, index] *= np.linspace(before, self._signs, self._block, axis=1)

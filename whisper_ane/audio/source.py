@@ -6,16 +6,18 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from whisper_ane.audio import SAMPLE_RATE
+from whisper_ane.audio.container import FileView, unreadable
 from whisper_ane.audio.convert import NOTHING, Converter, as_frames, require_numbers, require_rate
 from whisper_ane.audio.media import Media
 from whisper_ane.common.errors import AudioError, OptionError
 from whisper_ane.common.files import StrPath, writing
+from whisper_ane.common.options import require_number
 from whisper_ane.kernels.operands import Array, Floats
 
 Audio = StrPath | bytes | bytearray | memoryview | BinaryIO | ArrayLike
@@ -32,51 +34,40 @@ class Source:
     def __init__(
         self, audio: Audio, sample_rate: int | None = None, track: int | None = None
     ) -> None:
+        require_number("track", track, 0, whole=True)
+        self._track = None if track is None else int(track)
         self._frames: Array | None = None
-        self._track = track
-        is_file = isinstance(audio, str | os.PathLike | bytes | bytearray | memoryview)
-        if is_file or hasattr(audio, "read"):
-            if sample_rate is not None:
-                raise OptionError("sample_rate is for arrays: a file has its own. Leave it out.")
-            with ExitStack() as stack:
-                self._open(audio, stack)
-                self._opened = stack.pop_all()
-            return
-        if track:
-            raise OptionError("track is for files: an array has only one. Leave it out.")
-        self._opened = ExitStack()
-        self._rate = require_rate(SAMPLE_RATE if sample_rate is None else sample_rate)
-        self._frames = as_frames(audio)
+        is_path_or_data = isinstance(audio, str | os.PathLike | bytes | bytearray | memoryview)
+        with ExitStack() as stack:
+            if is_path_or_data or hasattr(audio, "read"):
+                if sample_rate is not None:
+                    raise OptionError(
+                        "sample_rate is for arrays: a file has its own. Leave it out."
+                    )
+                self._open_file(audio, stack)
+            else:
+                if track:
+                    raise OptionError("track is for files: an array has only one. Leave it out.")
+                self._open_array(audio, SAMPLE_RATE if sample_rate is None else sample_rate)
+            self._opened = stack.pop_all()
+
+    def _open_array(self, samples: object, sample_rate: int) -> None:
+        self._rate = require_rate(sample_rate)
+        self._frames = as_frames(samples)
         if not self._frames.size:
             raise AudioError("The array of samples is empty. Pass some audio.")
         require_numbers(self._frames)
         self.duration, self.channels = len(self._frames) / self._rate, self._frames.shape[1]
 
-    def _open(self, audio: object, stack: ExitStack) -> None:
-        file: BinaryIO
-        if isinstance(audio, str | os.PathLike):
-            self._name = os.fspath(audio)
-            file = stack.enter_context(_open_path(self._name))
-        elif isinstance(audio, bytes | bytearray | memoryview):
-            self._name, file = "The audio data", io.BytesIO(audio)
-        elif isinstance(audio, io.TextIOBase) or getattr(audio, "closed", False):
-            raise AudioError("The audio file is closed or in text mode. Open it with 'rb'.")
-        else:
-            name = getattr(audio, "name", None)
-            self._name, file = name if isinstance(name, str) else "The audio data", audio  # type: ignore[assignment]
-        if not (hasattr(file, "seekable") and file.seekable()):
-            # An m4a keeps its index at its end, so a pipe has to be stored first.
-            with writing(tempfile.gettempdir()):
-                copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-                shutil.copyfileobj(file, copy)
-                copy.seek(0)
-            file = copy
-        self._file, self._origin = file, file.tell()
-        self._unread = [self._open_media(stack)]
-        self.duration, self.channels = self._unread[0].duration, self._unread[0].channels
+    def _open_file(self, audio: object, stack: ExitStack) -> None:
+        self._view = _view_of(audio, stack)
+        media = self._open_media(stack)
+        media.check_gaps()
+        self._unread = [media]
+        self.duration, self.channels = media.duration, media.channels
 
     def _open_media(self, stack: ExitStack) -> Media:
-        media = Media(self._file, self._origin, self._name, self._track)
+        media = Media(self._view, self._track)
         stack.callback(media.close)
         return media
 
@@ -103,14 +94,37 @@ def missing_file(path: str) -> AudioError:
     return AudioError(f"{path} does not exist. {cure}")
 
 
-def _open_path(path: str) -> BinaryIO:
+def _view_of(audio: Any, stack: ExitStack) -> FileView:
+    title = "The audio data"
     try:
-        return open(path if os.path.exists(path) else os.path.expanduser(path), "rb")
+        if isinstance(audio, str | os.PathLike):
+            title = os.fsdecode(audio)
+            path = title if os.path.exists(title) else os.path.expanduser(title)
+            file: BinaryIO = stack.enter_context(open(path, "rb"))  # noqa: SIM115
+        elif isinstance(audio, bytes | bytearray | memoryview):
+            file = io.BytesIO(bytes(audio))
+        elif isinstance(audio, io.TextIOBase) or getattr(audio, "closed", False):
+            raise AudioError("The audio file is closed or in text mode. Open it with 'rb'.")
+        else:
+            file = audio
+            if isinstance(getattr(audio, "name", None), str):
+                title = audio.name
+        if not (hasattr(file, "seekable") and file.seekable()):
+            file = _stored(file, stack)
+        return FileView(file, file.tell(), title)
     except FileNotFoundError:
-        raise missing_file(path) from None
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
-        raise AudioError(f"Cannot read {path}: {reason}. Pass a file that you may read.") from None
+        raise missing_file(title) from None
+    except (OSError, TypeError, ValueError) as error:
+        raise unreadable(title, error) from None
+
+
+def _stored(pipe: BinaryIO, stack: ExitStack) -> BinaryIO:
+    """A copy that can seek: an m4a keeps its index at its end."""
+    with writing(tempfile.gettempdir()):
+        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(pipe, copy)
+        copy.seek(0)
+    return copy
 
 
 def load_audio(audio: Audio, sample_rate: int | None = None, track: int | None = None) -> Floats:
