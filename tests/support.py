@@ -59,16 +59,27 @@ def join(*parts):
 
 def recordings(*sets):
     if not (speech_set.FOLDER / "manifest.jsonl").exists():
-        pytest.skip("the speech set is absent: set WHISPER_ANE_SPEECH (see docs/accuracy.md)")
+        missing("the speech set is absent: set WHISPER_ANE_SPEECH (see docs/accuracy.md)")
     return speech_set.recordings(*sets)
 
 
+def fault(name):
+    """A recording of the kind that makes Whisper go wrong, with its true text."""
+    path = speech_set.FOLDER.parent / "faults" / f"{name}.flac"
+    if not path.exists():
+        missing(f"{path} is absent: it belongs beside the speech set (see docs/accuracy.md)")
+    return path, path.with_suffix(".txt").read_text(encoding="utf-8").strip()
+
+
+def missing(reason):
+    """In CI a test must not pass by being skipped."""
+    if os.environ.get("WHISPER_ANE_REQUIRE_TOOLS"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
 def tool(name):
-    if path := shutil.which(name):
-        return path
-    (pytest.fail if os.environ.get("WHISPER_ANE_REQUIRE_TOOLS") else pytest.skip)(
-        f"{name} is not installed"
-    )
+    return shutil.which(name) or missing(f"{name} is not installed")
 
 
 def run(*command, status=0, env=None, **settings):

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from whisper_ane.model import Model, load_model
     from whisper_ane.output import render
     from whisper_ane.transcribe.live import LiveStream
-    from whisper_ane.transcribe.results import Result, Segment, Update, Word
+    from whisper_ane.transcribe.results import Result, Segment, Skipped, Turn, Update, Word
 
 __version__ = "0.1.0"
 
@@ -41,14 +41,14 @@ _HOMES = {
     "model": ("Model", "load_model"),
     "output": ("render",),
     "transcribe.live": ("LiveStream",),
-    "transcribe.results": ("Result", "Segment", "Update", "Word"),
+    "transcribe.results": ("Result", "Segment", "Skipped", "Turn", "Update", "Word"),
 }
 
 __all__ = [
     "AudioError", "Cancelled", "CoreMLError", "DecodingResult", "EncodedWindow", "LiveStream",
-    "Model", "ModelError", "OptionError", "Progress", "Result", "Segment", "StorageError",
-    "Timings", "Update", "WhisperAneError", "Word", "export", "freeze_support", "generate",
-    "load_audio", "load_model", "render",
+    "Model", "ModelError", "OptionError", "Progress", "Result", "Segment", "Skipped",
+    "StorageError", "Timings", "Turn", "Update", "WhisperAneError", "Word", "export",
+    "freeze_support", "generate", "load_audio", "load_model", "render",
 ]  # fmt: skip
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -1,24 +1,27 @@
 """Loading a model, and everything that can be asked of one."""
 
 import functools
+import logging
 import os
 import threading
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from whisper_ane.audio import SAMPLE_RATE, WINDOW_SAMPLES
-from whisper_ane.audio.buffer import AudioBuffer
-from whisper_ane.audio.mel import Mel
+from whisper_ane.audio.convert import NOTHING
+from whisper_ane.audio.mel import FRAMES, Mel
 from whisper_ane.audio.source import Audio, Source, load_audio
-from whisper_ane.audio.vad import SpeechDetector
+from whisper_ane.audio.vad import speech_spans
 from whisper_ane.bundle import store
 from whisper_ane.bundle.store import ModelSource
-from whisper_ane.common.control import CancelEvent, Control, OnProgress
-from whisper_ane.common.errors import AudioError, ModelError, OptionError
-from whisper_ane.common.options import resolve
+from whisper_ane.common import machine
+from whisper_ane.common.control import AnyOf, CancelEvent, Control, OnProgress, require_function
+from whisper_ane.common.errors import AudioError, ModelError, OptionError, WhisperAneError
+from whisper_ane.common.options import documents, resolve
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.decoding import Decoder, Decoding, Request
 from whisper_ane.decoder.options import (
@@ -27,24 +30,27 @@ from whisper_ane.decoder.options import (
     SearchOptions,
     check_search_options,
 )
+from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.encoder import check_choice, open_encoder
 from whisper_ane.kernels import load_kernels
 from whisper_ane.loading import find_or_generate
 from whisper_ane.transcribe.engine import Engine
 from whisper_ane.transcribe.journal import Journal
+from whisper_ane.transcribe.language import probabilities_in_recording
 from whisper_ane.transcribe.live import LiveStream
-from whisper_ane.transcribe.options import FOREVER, transcribe_options, window_options
-from whisper_ane.transcribe.planners import PausePlanner, Window
-from whisper_ane.transcribe.recording import Transcription
+from whisper_ane.transcribe.many import Input, RecordingQueue, outcomes
+from whisper_ane.transcribe.options import (
+    LiveOptions,
+    TranscribeOptions,
+    live_options,
+    transcribe_options,
+)
+from whisper_ane.transcribe.recording import Recording, Transcription
 from whisper_ane.transcribe.results import Result
+from whisper_ane.transcribe.scheduler import Scheduler
+from whisper_ane.transcribe.transcriber import Transcriber
 
-
-class _AnyOf:
-    def __init__(self, *events: CancelEvent | None) -> None:
-        self._events = [event for event in events if event is not None]
-
-    def is_set(self) -> bool:
-        return any(event.is_set() for event in self._events)
+log = logging.getLogger(__name__)
 
 
 def load_model(
@@ -56,14 +62,25 @@ def load_model(
     compute_units: str = "auto",
     on_progress: OnProgress | None = None,
     cancel: CancelEvent | None = None,
+    device: object = None,
 ) -> "Model":
     """Opens a model by name or path, or an exported zip from bytes or a file.
 
     A stock model that is missing is generated first.
+
+    encoder: where the encoder runs: auto, coreml, cpu or simulator
+    threads: of the CPU kernels; by default the performance cores, up to 8
+    kernels: auto, neon, avx2, avx512 or numpy
+    compute_units: where Core ML runs
+    device: for programs that were written for openai-whisper; it has no effect
     """
-    check_choice(encoder, compute_units)
-    model = find_or_generate(model, on_progress, cancel, encoder)
     control = Control(on_progress, cancel)
+    check_choice(encoder, compute_units)
+    if device is not None:
+        log.warning("device has no effect here: `encoder` chooses where the model runs.")
+    if encoder == "cpu" and machine.is_apple_silicon():
+        log.warning("The cpu encoder was asked for, so the Neural Engine is not used.")
+    model = find_or_generate(model, on_progress, cancel, encoder)
     control.check()
     control.report("load", 0, 1, "reading the weights")
     loaded = Model(model, encoder, threads, kernels, compute_units)
@@ -88,7 +105,7 @@ class Model:
         audio_half = open_encoder(bundle, chosen, encoder, units)  # Core ML loads meanwhile
         decoder = Decoder(weights, bundle.description)
         self._engine: Engine | None = Engine(
-            Mel(weights.file.mel_filters, chosen), audio_half, decoder
+            Mel(weights.file.mel_filters, chosen), audio_half, decoder, self.identity
         )
         self._closed = threading.Event()
         self._streams: weakref.WeakSet[LiveStream] = weakref.WeakSet()
@@ -104,9 +121,14 @@ class Model:
         """coreml, cpu or simulator."""
         return self.engine.encoder.name
 
-    def _control(self, on_progress: OnProgress | None, cancel: CancelEvent | None) -> Control:
-        return Control(on_progress, _AnyOf(self._closed, cancel) if cancel else self._closed)
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self.engine.decoder.tokenizer
 
+    def _control(self, on_progress: OnProgress | None, cancel: CancelEvent | None) -> Control:
+        return Control(on_progress, AnyOf(self._closed, cancel))
+
+    @documents(TranscribeOptions)
     def segments(
         self,
         audio: Audio,
@@ -114,30 +136,52 @@ class Model:
         on_progress: OnProgress | None = None,
         cancel: CancelEvent | None = None,
         journal: Journal | None = None,
-        **options: Any,
+        **options: Unpack[TranscribeOptions],
     ) -> Transcription:
         """Segments as they are decoded. Stop iterating to cancel."""
-        chosen = transcribe_options(options)
-        return Transcription(
-            self.engine, audio, chosen, self._control(on_progress, cancel), journal
-        )
+        control = self._control(on_progress, cancel)
+        transcriber = Transcriber(self.engine, transcribe_options(options), control.cancel)
+        return Transcription(Recording(Scheduler(transcriber), audio, control, journal))
 
-    def transcribe(self, audio: Audio, **options: Any) -> Result:
-        """Takes what `segments` takes. After `cancel`, the result holds the text so far."""
-        transcription = self.segments(audio, **options)
-        for _ in transcription:
-            pass
-        return transcription.result()
+    @documents(TranscribeOptions)
+    def transcribe(
+        self,
+        audio: Audio,
+        *,
+        on_progress: OnProgress | None = None,
+        cancel: CancelEvent | None = None,
+        journal: Journal | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Result:
+        """The text of a path, bytes, a binary file or an array of samples.
 
+        After `cancel` is set, the result holds the text so far.
+        """
+        return self.segments(
+            audio, on_progress=on_progress, cancel=cancel, journal=journal, **options
+        ).finish()
+
+    @documents(TranscribeOptions)
     async def atranscribe(
-        self, audio: Audio, *, cancel: CancelEvent | None = None, **options: Any
+        self,
+        audio: Audio,
+        *,
+        on_progress: OnProgress | None = None,
+        cancel: CancelEvent | None = None,
+        journal: Journal | None = None,
+        **options: Unpack[TranscribeOptions],
     ) -> Result:
         """`transcribe` in a thread. Cancelling the task stops that thread's work."""
         import asyncio
 
         abandoned = threading.Event()
         work = functools.partial(
-            self.transcribe, audio, cancel=_AnyOf(abandoned, cancel), **options
+            self.transcribe,
+            audio,
+            on_progress=on_progress,
+            cancel=AnyOf(abandoned, cancel),
+            journal=journal,
+            **options,
         )
         running = asyncio.get_running_loop().run_in_executor(None, work)
         try:
@@ -147,26 +191,80 @@ class Model:
             await asyncio.gather(running, return_exceptions=True)  # it may be reading `audio`
             raise
 
+    @documents(TranscribeOptions)
+    def transcriptions(
+        self,
+        inputs: Iterable[Input],
+        *,
+        on_progress: OnProgress | None = None,
+        cancel: CancelEvent | None = None,
+        journal: Callable[[Input], Journal | None] | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Generator[tuple[Input, Transcription], None, None]:
+        """Each input with its `segments`, in order. Batches span the inputs.
+
+        Read each one's segments before asking for the next. A bad input raises its error there.
+        """
+        require_function("journal", journal)
+        cancel = AnyOf(self._closed, cancel)
+        transcriber = Transcriber(self.engine, transcribe_options(options), cancel)
+        return RecordingQueue(transcriber, inputs, on_progress, journal).transcriptions()
+
+    @documents(TranscribeOptions)
+    def transcribe_many(
+        self,
+        inputs: Iterable[Input],
+        *,
+        on_progress: OnProgress | None = None,
+        cancel: CancelEvent | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Generator[tuple[Input, Result | WhisperAneError], None, None]:
+        """Each input with its result or its error, in order. Batches span the inputs."""
+        each = self.transcriptions(inputs, on_progress=on_progress, cancel=cancel, **options)
+        return outcomes(each)
+
+    @documents(LiveOptions)
     def stream(
-        self, sample_rate: int = SAMPLE_RATE, *, cancel: CancelEvent | None = None, **options: Any
+        self,
+        sample_rate: int = SAMPLE_RATE,
+        *,
+        cancel: CancelEvent | None = None,
+        **options: Unpack[LiveOptions],
     ) -> LiveStream:
         """Live text from audio that arrives in pieces."""
-        stream = LiveStream(self.engine, sample_rate, window_options(options), cancel)
+        stream = LiveStream(self.engine, sample_rate, live_options(options), cancel)
         self._streams.add(stream)
         return stream
 
     def encode(
         self, samples: Audio, sample_rate: int | None = None, *, cancel: CancelEvent | None = None
     ) -> EncodedWindow:
-        """The encoder's half, for up to 30 s."""
+        """The encoder's half, for up to 30 s. It is always the full window."""
         audio = load_audio(samples, sample_rate)
         if len(audio) > WINDOW_SAMPLES:
             seconds = len(audio) / SAMPLE_RATE
             raise AudioError(f"encode takes up to 30 s, not {seconds:.1f}. Use transcribe instead.")
         return self.engine.submit(audio, self._control(None, cancel))()
 
+    def encode_mel(self, mel: ArrayLike, *, cancel: CancelEvent | None = None) -> EncodedWindow:
+        """`encode` for a log-mel spectrogram of shape [mels, 3000], as openai-whisper makes."""
+        shape = (self.dimensions.n_mels, FRAMES)
+        try:
+            frames = np.asarray(mel, np.float32)
+        except (TypeError, ValueError, OverflowError):
+            frames = np.empty(0, np.float32)
+        if frames.shape != shape or not np.isfinite(frames).all():
+            raise AudioError(f"This model takes a log-mel spectrogram of shape {shape}. Pass one.")
+        control = self._control(None, cancel)
+        return self.engine.submit_mel(np.ascontiguousarray(frames.T), control, WINDOW_SAMPLES)()
+
+    @documents(DecodingOptions)
     def decode(
-        self, window: EncodedWindow, *, cancel: CancelEvent | None = None, **options: Any
+        self,
+        window: EncodedWindow,
+        *,
+        cancel: CancelEvent | None = None,
+        **options: Unpack[DecodingOptions],
     ) -> DecodingResult:
         """The decoder's half: one attempt, as `whisper.decode` makes."""
         chosen = resolve(DecodingOptions, options)
@@ -174,14 +272,12 @@ class Model:
         decoding = Decoding(self.engine.decoder, chosen, self._control(None, cancel))
         prompt = decoding.read_prompt("prompt", chosen["prompt"])
         language = decoding.detect_language(self._own(window))
-        return decoding.run(
-            [Request(window, language, prompt, decoding.prefix)], chosen["temperature"]
-        )[0]
+        request = Request(window, language, prompt, decoding.prefix)
+        return decoding.run([request], chosen["temperature"])[0]
 
     def _own(self, window: EncodedWindow) -> EncodedWindow:
-        dims, kernels = self.dimensions, self.engine.decoder.network.kernels
-        sizes = [kernels.window_bytes(dims.text_heads, dims.n_audio_ctx)] * dims.n_text_layer
-        if not isinstance(window, EncodedWindow) or [len(each) for each in window.layers] != sizes:
+        maker = (window.model, window.kernels) if isinstance(window, EncodedWindow) else None
+        if maker != (self.identity, self.kernels):
             raise OptionError("That is not one of this model's windows. Make it with model.encode.")
         return window
 
@@ -192,28 +288,31 @@ class Model:
         sample_rate: int | None = None,
         language: Sequence[str] | None = None,
     ) -> tuple[str, dict[str, float]]:
-        """The language of the first speech, and the probability of each candidate."""
+        """The language of the first minute of speech, and the probability of each candidate."""
         engine, control = self.engine, self._control(None, None)
         among = resolve(SearchOptions, {"language": language})["language"] or ()
-        if not isinstance(audio, EncodedWindow):
+        if isinstance(audio, EncodedWindow):
+            probabilities = engine.decoder.language_probabilities(self._own(audio), among)
+        else:
             with Source(audio, sample_rate) as source:
-                tape, detector = (
-                    AudioBuffer(source.blocks(), control),
-                    SpeechDetector(engine.silero),
-                )
-                opening = Window(0, tape.read(0, WINDOW_SAMPLES))
-                speech = PausePlanner(tape, [(0, FOREVER)], 0, detector, control).next_window()
-                audio = engine.submit_window(speech or opening, control)()
-        probabilities = engine.decoder.language_probabilities(self._own(audio), among)
+                probabilities = probabilities_in_recording(engine, source, among, control)
         return max(probabilities, key=probabilities.__getitem__), probabilities
+
+    def detect_speech(
+        self, audio: Audio, sample_rate: int | None = None
+    ) -> list[tuple[float, float]]:
+        """The start and end, in seconds, of each stretch of speech."""
+        detect = self.engine.speech_detector(self._control(None, None))
+        with Source(audio, sample_rate) as source:
+            return speech_spans(np.concatenate([*map(detect, source.blocks()), NOTHING]))
 
     def warm_up(
         self, *, on_progress: OnProgress | None = None, cancel: CancelEvent | None = None
     ) -> None:
         """Waits for the encoder and touches every weight, so that the first real call is quick."""
-        silence = np.zeros(SAMPLE_RATE, np.float32)
-        SpeechDetector(self.engine.silero)(silence)
-        window = self.engine.submit(silence, self._control(on_progress, cancel))()
+        silence, control = np.zeros(SAMPLE_RATE, np.float32), self._control(on_progress, cancel)
+        self.engine.speech_detector(control)(silence)
+        window = self.engine.submit(silence, control, short=True)()
         self.decode(window, sample_len=2, prompt="Hello.", cancel=cancel)
 
     def close(self) -> None:

@@ -22,7 +22,7 @@ from tests.support import (
 from whisper_ane import AudioError, load_audio
 from whisper_ane.common.control import Control
 from whisper_ane.transcribe.dictation import Dictation
-from whisper_ane.transcribe.options import window_options
+from whisper_ane.transcribe.options import live_options
 
 
 def pieces(audio, size=RATE // 10):
@@ -31,10 +31,9 @@ def pieces(audio, size=RATE // 10):
 
 def dictate(model, audio, guess_every):
     """Never behind the speaker, whatever the machine's speed."""
-    dictation, updates = Dictation(model.engine, window_options({"language": "en"}), Control()), []
+    dictation, updates = Dictation(model.engine, live_options({"language": "en"}), Control()), []
     for index, piece in enumerate(pieces(audio), 1):
-        updates += dictation.hear(piece)
-        updates += filter(None, [index % guess_every == 0 and dictation.guess()])
+        updates += dictation.hear(piece, has_time=index % guess_every == 0)
     return [*updates, *dictation.finish()]
 
 
@@ -86,7 +85,7 @@ def test_behind_the_speaker_it_skips_guesses_and_no_audio(tiny, monkeypatch):
 
 def test_an_hour_takes_flat_memory(tiny):
     dictation, minute, held = (
-        Dictation(tiny.engine, window_options({"language": "en"}), Control()),
+        Dictation(tiny.engine, live_options({"language": "en"}), Control()),
         noise(60, 0.001),
         [],
     )

@@ -1,12 +1,13 @@
 """Progress reports, cancellation and timing, shared by every long operation."""
 
+import reprlib
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Protocol
 
-from whisper_ane.common.errors import Cancelled
+from whisper_ane.common.errors import Cancelled, OptionError
 
 POLL_SECONDS = 0.05  # how often a wait looks at `cancel`
 
@@ -28,6 +29,29 @@ class CancelEvent(Protocol):
     """A `threading.Event`, or anything else with `is_set`."""
 
     def is_set(self) -> bool: ...
+
+
+class AnyOf:
+    """A cancel event that is set when any of several is."""
+
+    def __init__(self, *events: CancelEvent | None) -> None:
+        for event in events:
+            _require_event(event)
+        self._events = [event for event in events if event is not None]
+
+    def is_set(self) -> bool:
+        return any(event.is_set() for event in self._events)
+
+
+def _require_event(cancel: object) -> None:
+    if cancel is not None and not callable(getattr(cancel, "is_set", None)):
+        raise OptionError(f"cancel cannot be {reprlib.repr(cancel)}. Give a threading.Event.")
+
+
+def require_function(name: str, value: object) -> None:
+    """None passes: it means that there is nothing to call."""
+    if value is not None and not callable(value):
+        raise OptionError(f"{name} cannot be {reprlib.repr(value)}. Give a function.")
 
 
 @dataclass
@@ -69,8 +93,15 @@ class Control:
     cancel: CancelEvent | None = None
     timings: Timings = field(default_factory=Timings)
 
+    def __post_init__(self) -> None:
+        require_function("on_progress", self.on_progress)
+        _require_event(self.cancel)
+
+    def is_cancelled(self) -> bool:
+        return self.cancel is not None and self.cancel.is_set()
+
     def check(self) -> None:
-        if self.cancel is not None and self.cancel.is_set():
+        if self.is_cancelled():
             raise Cancelled("The work was cancelled.")
 
     def report(self, stage: str, done: float, total: float | None, detail: str = "") -> None:

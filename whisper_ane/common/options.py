@@ -65,7 +65,7 @@ class Number(Kind):
     def convert(self, value: Any) -> int | float:
         if not isinstance(value, str | numbers.Real):
             raise TypeError
-        number = int(value) if self.whole else float(value)
+        number = int(cast(Any, value)) if self.whole else float(value)
         if number != float(value) and not isinstance(value, str | numbers.Integral):
             raise ValueError
         if not self.low <= number <= self.high:

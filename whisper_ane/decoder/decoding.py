@@ -77,11 +77,14 @@ class Decoding:
         own = self.decoder.description.language
         return asked or ([own] if own and self.options["language"] is None else [])
 
-    def detect_language(self, window: EncodedWindow) -> str:
+    def language_probabilities(self, window: EncodedWindow) -> dict[str, float]:
         if len(self.languages) == 1:
-            return self.languages[0]
+            return {self.languages[0]: 1.0}
         with self.control.timings.measure("prompt"):
-            probabilities = self.decoder.language_probabilities(window, self.languages)
+            return self.decoder.language_probabilities(window, self.languages)
+
+    def detect_language(self, window: EncodedWindow) -> str:
+        probabilities = self.language_probabilities(window)
         return max(probabilities, key=probabilities.__getitem__)
 
     def tokens_of(self, option: str, phrase: str | Sequence[int] | None) -> list[int]:
@@ -121,24 +124,31 @@ class Decoding:
     def run(
         self, requests: Sequence[Request], temperature: float = 0.0, stop_loops: bool = False
     ) -> list[DecodingResult]:
-        jobs = [self._job(request, temperature, stop_loops) for request in requests]
+        tasks = [self._new_task(request, temperature, stop_loops) for request in requests]
         self.control.check()
         with self.control.timings.measure("prompt"):
-            cache, states, silences = self._begin(jobs)
+            cache, states, silences = self._begin(tasks)
         with self.control.timings.measure("decode"):
-            self._search(jobs, cache, states, temperature)
-        results = []
-        for job, no_speech in zip(jobs, silences, strict=True):
-            tokens, logprob, ending = job.search.best()
-            self.control.timings.tokens += len(tokens) + 1
-            text, language = self.tokenizer.decode(tokens).strip(), job.request.language
-            mean = logprob / (len(tokens) + 1)
-            results.append(
-                DecodingResult(list(tokens), text, language, mean, no_speech, temperature, ending)
-            )
-        return results
+            self._search(tasks, cache, states, temperature)
+        return [
+            self._result(task, no_speech, temperature)
+            for task, no_speech in zip(tasks, silences, strict=True)
+        ]
 
-    def _job(self, request: Request, temperature: float, stop_loops: bool) -> DecodingTask:
+    def _result(self, task: DecodingTask, no_speech: float, temperature: float) -> DecodingResult:
+        best = task.search.best()
+        return DecodingResult(
+            tokens=list(best.tokens),
+            text=self.tokenizer.decode(best.tokens).strip(),
+            language=task.request.language,
+            avg_logprob=best.logprob / (len(best.tokens) + 1),  # the end counts as a token
+            no_speech_prob=no_speech,
+            temperature=temperature,
+            ending=best.ending,
+            token_logprobs=list(best.token_logprobs),
+        )
+
+    def _new_task(self, request: Request, temperature: float, stop_loops: bool) -> DecodingTask:
         special = self.tokenizer.special
         search = new_search(self.options, special.end, temperature, request.start)
         opening = self._opening(request)
@@ -150,20 +160,20 @@ class Decoding:
             request, search, opening, limit, special.timestamps, is_greedy, stop_loops
         )
 
-    def _begin(self, jobs: list[DecodingTask]) -> tuple[Cache, Floats, list[float]]:
+    def _begin(self, tasks: list[DecodingTask]) -> tuple[Cache, Floats, list[float]]:
         """The one pass over prompts and drafts. Also gives each window's chance of no speech."""
         network, special = self._network, self.tokenizer.special
-        rows = [[*job.opening, *job.draft] for job in jobs]
-        windows = [job.request.window for job in jobs]
-        cache = network.new_cache(windows, sum(job.slots for job in jobs))
+        rows = [[*task.opening, *task.draft] for task in tasks]
+        windows = [task.request.window for task in tasks]
+        cache = network.new_cache(windows, sum(task.slots for task in tasks))
         states = network.forward(rows, cache)
         starts, lasts, sources = [], [], []
         for index, first in enumerate(accumulate(map(len, rows[:-1]), initial=0)):
-            job = jobs[index]
-            last = first + len(job.opening) - 1
-            starts.append(last - job.opening[::-1].index(special.start))
-            lasts += [last + len(context) for context in job.contexts()]
-            sources += [index] * len(job.search.live)
+            task = tasks[index]
+            last = first + len(task.opening) - 1
+            starts.append(last - task.opening[::-1].index(special.start))
+            lasts += [last + len(context) for context in task.contexts()]
+            sources += [index] * len(task.search.live)
         cache.reorder(sources)
         silences = softmax(network.logits(states[starts]))[:, special.no_speech]
         return cache, states[lasts], silences.tolist()
@@ -177,22 +187,24 @@ class Decoding:
         return [*([special.previous] if prompt else []), *prompt, *start, *request.prefix]
 
     def _search(
-        self, jobs: list[DecodingTask], cache: Cache, states: Floats, temperature: float
+        self, tasks: list[DecodingTask], cache: Cache, states: Floats, temperature: float
     ) -> None:
-        network, choices = self._network, jobs[0].search.choices
+        network, choices = self._network, tasks[0].search.choices
         while True:
-            rows = [(text, job.request.speech_until) for job in jobs for text in job.contexts()]
-            draws = [draw for job in jobs for draw in job.search.draws()]
+            rows = [(text, task.request.speech_until) for task in tasks for text in task.contexts()]
+            draws = [draw for task in tasks for draw in task.search.draws()]
             tokens, logprobs = network.kernels.choose(
                 states, network.vocabulary, self._rules.masks(rows), choices, temperature, draws
             )
             first_row, first_choice, sources = 0, 0, []
-            for job in jobs:
-                live, drafted = len(job.search.live), len(job.draft)
+            for task in tasks:
+                live, drafted = len(task.search.live), len(task.draft)
                 own = slice(first_choice, first_choice + live + drafted)
-                parents = job.advance(tokens[own], logprobs[own])
+                parents = task.advance(tokens[own], logprobs[own])
                 if parents and drafted:  # drop what was refused; the latest token is yet to pass
-                    cache.truncate(first_row, len(job.opening) + len(job.search.live[0].tokens) - 1)
+                    cache.truncate(
+                        first_row, len(task.opening) + len(task.search.live[0].tokens) - 1
+                    )
                 sources += [first_row + parent for parent in parents]
                 first_row, first_choice = first_row + live, own.stop
             if not sources:
@@ -200,6 +212,6 @@ class Decoding:
             self.control.check()
             if sources != list(range(first_row)):
                 cache.reorder(sources)
-                jobs = [job for job in jobs if job.search.live]
-            latest = [row.tokens[-1:] + job.draft for job in jobs for row in job.search.live]
+                tasks = [task for task in tasks if task.search.live]
+            latest = [row.tokens[-1:] + task.draft for task in tasks for row in task.search.live]
             states = network.forward(latest, cache)

@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, TypedDict
 
 from whisper_ane.bundle.languages import language_code
@@ -151,6 +151,7 @@ class DecodingResult:
     no_speech_prob: float
     temperature: float
     ending: str  # "end", "length" at the token limit, or "loop" when stopped for repeating
+    token_logprobs: list[float] = field(default_factory=list, repr=False)
 
     @property
     def compression_ratio(self) -> float:

@@ -13,6 +13,14 @@ class Hypothesis(NamedTuple):
     tokens: tuple[int, ...] = ()
     logprob: float = 0.0
     ending: str = "length"
+    token_logprobs: tuple[float, ...] = ()
+
+    def extended(self, token: int, logprob: float) -> "Hypothesis":
+        logprobs = (*self.token_logprobs, logprob)
+        return Hypothesis((*self.tokens, token), self.logprob + logprob, self.ending, logprobs)
+
+    def ended(self, logprob: float) -> "Hypothesis":
+        return self._replace(logprob=self.logprob + logprob, ending="end")
 
 
 class Search(ABC):
@@ -62,11 +70,11 @@ class Sampling(Search):
     def advance(self, tokens: Sequence[list[int]], logprobs: Sequence[list[float]]) -> list[int]:
         rows, self.live, sources = self.live, [], []
         for source, row in enumerate(rows):
-            token, logprob = tokens[source][0], row.logprob + logprobs[source][0]
+            token, logprob = tokens[source][0], logprobs[source][0]
             if token == self._end:
-                self.finished.append(Hypothesis(row.tokens, logprob, "end"))
+                self.finished.append(row.ended(logprob))
             else:
-                self.live.append(Hypothesis((*row.tokens, token), logprob))
+                self.live.append(row.extended(token, logprob))
                 sources.append(source)
         return sources
 
@@ -80,17 +88,17 @@ class BeamSearch(Search):
     def advance(self, tokens: Sequence[list[int]], logprobs: Sequence[list[float]]) -> list[int]:
         rows, self.live, sources = self.live, [], []
         candidates = sorted(
-            (-row.logprob - logprob, source, token)
+            (-row.logprob - logprob, source, token, logprob)
             for source, row in enumerate(rows)
             for token, logprob in zip(tokens[source], logprobs[source], strict=True)
             if logprob > -math.inf
         )
-        for cost, source, token in candidates:
+        for _, source, token, logprob in candidates:
             if token != self._end:
-                self.live.append(Hypothesis((*rows[source].tokens, token), -cost))
+                self.live.append(rows[source].extended(token, logprob))
                 sources.append(source)
             elif len(self.finished) < self._wanted:
-                self.finished.append(Hypothesis(rows[source].tokens, -cost, "end"))
+                self.finished.append(rows[source].ended(logprob))
             if len(sources) == self.width:
                 break
         if len(self.finished) < self._wanted:

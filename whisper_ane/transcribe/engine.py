@@ -6,15 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE
-from whisper_ane.audio.mel import Mel
+from whisper_ane.audio.mel import Mel, encoder_frames
+from whisper_ane.audio.sample import sample_audio
 from whisper_ane.audio.silero import Silero
-from whisper_ane.audio.vad import gain_for
+from whisper_ane.audio.vad import SpeechDetector, gain_for
 from whisper_ane.common.control import Control
 from whisper_ane.decoder.cache import EncodedWindow
-from whisper_ane.decoder.decoding import Decoder
+from whisper_ane.decoder.decoding import Decoder, Decoding
 from whisper_ane.encoder.base import Encoder, Pending
 from whisper_ane.kernels.operands import Floats
-from whisper_ane.transcribe.planners import Window
+from whisper_ane.transcribe.planners import DetectSpeech
+from whisper_ane.transcribe.window import Cut, Window
 
 _FAINT = 0.03  # a window that peaks below this is amplified
 
@@ -24,24 +26,50 @@ class Engine:
     mel: Mel
     encoder: Encoder
     decoder: Decoder
+    identity: str | None = None  # of the model
+    has_timestamps: bool | None = None  # unknown until the first window that asks for them
 
     @cached_property
     def silero(self) -> Silero:
         return Silero(self.decoder.network.kernels)
 
-    def submit(self, samples: Floats, control: Control, pad_with_zeros: bool = False) -> Pending:
+    def speech_detector(self, control: Control) -> DetectSpeech:
+        detector = SpeechDetector(self.silero)
+
+        def detect(samples: Floats) -> Floats:
+            with control.timings.measure("speech_detection"):
+                return detector(samples)
+
+        return detect
+
+    def submit(
+        self, samples: Floats, control: Control, pad_with_zeros: bool = False, short: bool = False
+    ) -> Pending:
         with control.timings.measure("mel"):
             mel = self.mel(samples, pad_with_zeros)
+        return self.submit_mel(mel, control, len(samples), short)
+
+    def submit_mel(
+        self, mel: Floats, control: Control, length: int, short: bool = False
+    ) -> Pending:
+        """`length` counts the samples that are not padding."""
         control.timings.windows += 1
-        pending, duration = self.encoder.submit(mel, control), len(samples) / SAMPLE_RATE
+        pending = self.encoder.submit(mel, control, encoder_frames(length) if short else None)
+        return lambda: replace(pending(), duration=length / SAMPLE_RATE, model=self.identity)
 
-        def finish() -> EncodedWindow:
-            return replace(pending(), duration=duration)
-
-        return finish
-
-    def submit_window(self, window: Window, control: Control) -> Pending:
-        if window.speech is None:  # openai-whisper's way, in full
+    def submit_window(self, window: Window, control: Control, short: bool = False) -> Pending:
+        if window.cut is Cut.FIXED:  # exactly as openai-whisper hears it
             return self.submit(window.samples, control, pad_with_zeros=True)
         peak = np.abs(window.samples).max(keepdims=True)
-        return self.submit(window.samples * (1 if _FAINT < peak <= 1 else gain_for(peak)), control)
+        gain = 1 if _FAINT < peak <= 1 else gain_for(peak)
+        return self.submit(window.samples * gain, control, short=short)
+
+    def probe_timestamps(self, decoding: Decoding, window: EncodedWindow, control: Control) -> None:
+        """Finds out whether the model was trained with timestamps, as some fine-tunes are not.
+
+        Any model can fail on a window that opens with silence, so the sample clip is tried too.
+        """
+        if decoding.knows_timestamps(window):
+            self.has_timestamps = True
+        else:
+            self.has_timestamps = decoding.knows_timestamps(self.submit(sample_audio(), control)())

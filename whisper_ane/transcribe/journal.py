@@ -4,37 +4,53 @@ A line of JSON with the format version and a key, then a line per window.
 """
 
 import json
+import logging
+import math
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from types import UnionType
+from typing import Any, BinaryIO, get_args, get_origin, get_type_hints
 
 from whisper_ane.common.files import remove, writing
-from whisper_ane.transcribe.context import State
-from whisper_ane.transcribe.pipeline import Step
-from whisper_ane.transcribe.results import Segment
+from whisper_ane.transcribe.results import Segment, Skipped, Word
+from whisper_ane.transcribe.state import State, Step
 
 FORMAT_VERSION = 1
 
+log = logging.getLogger(__name__)
+
 
 class Journal:
-    """`key` stands for the input, the model and the options: under another key it starts afresh."""
+    """`key` stands for the input, the model and the options: under another key it starts afresh.
 
-    def __init__(self, path: Path, key: str) -> None:
-        self._path = path
-        self._header = _line({"format_version": FORMAT_VERSION, "key": key})
+    `earlier_keys` are what earlier releases would have called the same job.
+    """
+
+    def __init__(self, path: Path, key: str, earlier_keys: Iterable[str] = ()) -> None:
+        self._path, self._header = path, _header(key)
         self._steps: list[tuple[int | None, Step]] = []
-        self._sound_bytes = 0
-        # A crash may have torn the last line. All before it is good.
-        with suppress(OSError, ValueError, KeyError, TypeError), path.open("rb") as file:
-            if file.readline() != self._header:
+        self._valid_bytes = 0
+        with suppress(OSError), path.open("rb") as file:
+            if file.readline() in (self._header, *map(_header, earlier_keys)):
+                self._read_steps(file)
+
+    def _read_steps(self, file: BinaryIO) -> None:
+        self._valid_bytes = file.tell()
+        # A crash may have torn the last line, which is no cause for a warning.
+        while (line := file.readline()).endswith(b"\n"):
+            try:
+                self._steps.append(_parse(line))
+            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+                log.warning(
+                    "Line %d of the journal %s is damaged. The work from there on is done again.",
+                    len(self._steps) + 2,
+                    self._path,
+                )
                 return
-            self._sound_bytes = len(self._header)
-            while (line := file.readline()).endswith(b"\n"):
-                entry = json.loads(line)
-                segments = [Segment.from_dict(segment) for segment in entry["segments"]]
-                self._steps.append((entry["channel"], Step(segments, State(**entry["state"]))))
-                self._sound_bytes += len(line)
+            self._valid_bytes += len(line)
 
     def position(self) -> int:
         """Samples that an earlier run got through."""
@@ -44,18 +60,52 @@ class Journal:
         return [step for its_channel, step in self._steps if its_channel == channel]
 
     def append(self, channel: int | None, step: Step) -> None:
-        line = _line({"channel": channel, "segments": step.segments, "state": asdict(step.state)})
-        data = line if self._sound_bytes else self._header + line
+        entry = {"channel": channel, "segments": step.segments, "skipped": step.skipped}
+        line = _line({**entry, "state": asdict(step.state)})
+        data = line if self._valid_bytes else self._header + line
         with writing(self._path), self._path.open("ab") as file:
-            file.truncate(self._sound_bytes)
+            file.truncate(self._valid_bytes)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        self._sound_bytes += len(data)
+        self._valid_bytes += len(data)
 
     def discard(self) -> None:
         remove(self._path)
 
 
+def _header(key: str) -> bytes:
+    return _line({"format_version": FORMAT_VERSION, "key": key})
+
+
 def _line(entry: object) -> bytes:
     return json.dumps(entry).encode() + b"\n"
+
+
+def _parse(line: bytes) -> tuple[int | None, Step]:
+    entry = json.loads(line)
+    entry["state"].pop("has_timestamps", None)  # the first release stored it; now the model knows
+    state = State(**entry["state"])
+    segments = [Segment.from_dict(segment) for segment in entry["segments"]]
+    skipped = [Skipped._with_keys(stretch) for stretch in entry.get("skipped", ())]
+    words: list[Word] = [word for segment in segments for word in segment.words]
+    for record in (state, *segments, *words, *skipped):
+        for name, hint in get_type_hints(type(record)).items():
+            if not _is_a(getattr(record, name), hint):
+                raise TypeError(name)
+    if state.position < 0 or not _is_a(entry["channel"], int | None):
+        raise ValueError(line)
+    return entry["channel"], Step(segments, state, skipped)
+
+
+def _is_a(value: Any, hint: Any) -> bool:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is UnionType:
+        return any(_is_a(value, each) for each in arguments)
+    if origin is list:
+        return isinstance(value, list) and all(_is_a(item, arguments[0]) for item in value)
+    if origin is dict:
+        return isinstance(value, dict) and _is_a(list(value.values()), list[arguments[1]])  # type: ignore[valid-type]
+    if hint is float:
+        return isinstance(value, int | float) and math.isfinite(value)
+    return isinstance(value, origin or hint)

@@ -1,66 +1,85 @@
 """The thread and the queues around a dictation."""
 
+import logging
 import queue
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from whisper_ane.audio.convert import Converter, as_frames, require_numbers, require_rate
-from whisper_ane.common.control import CancelEvent, Control
+from whisper_ane.audio.convert import Converter, as_frames, require_rate
+from whisper_ane.common.control import POLL_SECONDS, AnyOf, CancelEvent, Control
 from whisper_ane.common.errors import AudioError, Cancelled
 from whisper_ane.kernels.operands import Array
 from whisper_ane.transcribe.dictation import Dictation
 from whisper_ane.transcribe.engine import Engine
-from whisper_ane.transcribe.options import WindowOptions
+from whisper_ane.transcribe.options import LiveOptions
 from whisper_ane.transcribe.results import Update
 
 _PIECE_SECONDS = 5  # bounds the work between two looks at the queue
+_ROOM_SECONDS = 30  # the backlog at which `wait_for_room` waits
+
+log = logging.getLogger(__name__)
 
 
 class LiveStream:
     """Feed it audio from one thread, and iterate over its updates in another, or afterwards."""
 
     def __init__(
-        self, engine: Engine, sample_rate: int, options: WindowOptions, cancel: CancelEvent | None
+        self, engine: Engine, sample_rate: int, options: LiveOptions, cancel: CancelEvent | None
     ) -> None:
-        self._rate, self._cancel = require_rate(sample_rate), cancel
-        self._dictation = Dictation(engine, options, Control(cancel=self))
+        self._rate = require_rate(sample_rate)
+        self._closed = threading.Event()
+        self._stop = AnyOf(self._closed, cancel)
+        self._poll_seconds = POLL_SECONDS if cancel else None
+        self._dictation = Dictation(engine, options, Control(cancel=self._stop))
         self._audio: queue.SimpleQueue[Array | None] = queue.SimpleQueue()
         self._channels: int | None = None
+        self._frames_fed = self._frames_heard = 0  # each is written by one thread only
         self._updates: deque[Update] = deque()
         self._changed = threading.Condition()
-        self._finishing = self._closed = self._over = False
+        self._is_finishing = self._is_over = self._has_warned = False
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._run, name="whisper-ane live", daemon=True)
         self._thread.start()
 
     def feed(self, samples: ArrayLike) -> None:
         """Copies the samples and returns. It takes no lock, so an audio callback may call it."""
-        if self._finishing:
+        if self._is_finishing:
             raise AudioError("This stream is finished. Open another with model.stream().")
         frames = as_frames(samples, self._channels)
-        if len(frames) and not self._over:
+        if len(frames) and not self._is_over:
             self._channels = frames.shape[1]
+            self._frames_fed += len(frames)
             self._audio.put(frames.copy())
+
+    @property
+    def backlog(self) -> float:
+        """Seconds of audio that were fed and are still waiting."""
+        return 0.0 if self._is_over else (self._frames_fed - self._frames_heard) / self._rate
+
+    def wait_for_room(self) -> None:
+        """Returns when the backlog is small. It paces a source that is faster than the model."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.backlog < _ROOM_SECONDS)
 
     def finish(self) -> None:
         """No more audio is coming. The updates end once all of it is text."""
-        self._finishing = True
+        self._is_finishing = True
         self._audio.put(None)
 
     def close(self) -> None:
-        """Stops. After `finish`, it first waits for the remaining text."""
-        self._closed = not self._finishing
+        """Stops at once, and drops any backlog."""
+        self._closed.set()
         self._audio.put(None)
         self._thread.join()
 
     def is_set(self) -> bool:
-        """Whether the work should stop: the stream is its own cancel event."""
-        return self._closed or bool(self._cancel and self._cancel.is_set())
+        """Whether the stream was closed or cancelled."""
+        return self._stop.is_set()
 
     def poll(self) -> list[Update]:
         """The updates so far, without waiting: for a UI's timer."""
@@ -73,7 +92,7 @@ class LiveStream:
     def __iter__(self) -> Iterator[Update]:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._updates or self._over)
+                self._changed.wait_for(lambda: self._updates or self._is_over)
                 if not self._updates:
                     break
                 update = self._updates.popleft()
@@ -85,8 +104,12 @@ class LiveStream:
         return self
 
     def __exit__(self, error_type: type | None, *_: object) -> None:
-        self._finishing &= error_type is None
-        self.close()
+        """After `finish`, and without an error, it first waits for the remaining text."""
+        try:
+            if self._is_finishing and error_type is None:
+                self._thread.join()
+        finally:
+            self.close()
 
     def _run(self) -> None:
         try:
@@ -96,56 +119,72 @@ class LiveStream:
         except Exception as error:
             self._error = error
         with self._changed:
-            self._over = True
+            self._is_over = True
             self._changed.notify_all()
 
     def _listen(self) -> None:
         convert, dictation = Converter(self._rate), self._dictation
         for frames in self._pieces():
-            require_numbers(frames)
-            for update in dictation.hear(convert(frames)):
-                self._publish(update)
-            # Behind the speaker, guesses are skipped. Audio never is.
-            if self._audio.empty() and len(frames) < _PIECE_SECONDS * self._rate:
-                self._publish(dictation.guess())
-        for update in [*dictation.hear(convert.finish()), *dictation.finish()]:
-            self._publish(update)
+            # Behind the speaker, tentative text is skipped. Audio never is.
+            has_time = self._frames_heard + len(frames) == self._frames_fed
+            has_time &= not self._is_finishing and len(frames) < _PIECE_SECONDS * self._rate
+            self._publish(dictation.hear(convert(frames), has_time))
+            with self._changed:
+                self._frames_heard += len(frames)
+                self._changed.notify_all()
+        self._publish(dictation.hear(convert.finish()))
+        self._publish(dictation.finish())
 
     def _pieces(self) -> Iterator[Array]:
         """All the audio that is waiting, a few seconds at most at a time."""
         limit = _PIECE_SECONDS * self._rate
         waiting: list[Array] = []
         held = 0
-        while not self.is_set():
-            try:
-                frames = self._audio.get(timeout=0.1 if self._cancel else None)
-            except queue.Empty:
-                continue
-            if self.is_set():
-                break
-            changes_form = frames is None or (
-                waiting
-                and (frames.dtype, frames.shape[1]) != (waiting[0].dtype, waiting[0].shape[1])
-            )
-            if waiting and changes_form:
+        while (frames := self._take()) is not None:
+            if waiting and _layout(frames) != _layout(waiting[0]):
                 yield np.concatenate(waiting)
                 waiting, held = [], 0
-            if frames is None:
-                return
-            waiting.append(frames)
+            waiting.append(self._silenced_if_invalid(frames))
             held += len(frames)
             if held >= limit or self._audio.empty():
                 joined = np.concatenate(waiting)
                 yield from (joined[start : start + limit] for start in range(0, held, limit))
                 waiting, held = [], 0
+        if waiting:
+            yield np.concatenate(waiting)
+
+    def _take(self) -> Array | None:
+        """The next piece that was fed, or None after the last."""
+        while not self.is_set():
+            try:
+                frames = self._audio.get(timeout=self._poll_seconds)
+            except queue.Empty:
+                continue
+            if not self.is_set():
+                return frames
         raise Cancelled
 
-    def _publish(self, update: Update | None) -> None:
-        if update is None:
-            return
-        with self._changed:
-            # A guess that nobody has read is out of date, so it need not pile up.
-            if self._updates and not self._updates[-1].is_utterance_end:
-                update = replace(update, committed=self._updates.pop().committed + update.committed)
-            self._updates.append(update)
-            self._changed.notify_all()
+    def _silenced_if_invalid(self, frames: Array) -> Array:
+        if np.isfinite(frames).all():
+            return frames
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "A piece of live audio holds NaN or infinite values. Such pieces are taken as "
+                "silence. Check the audio's source."
+            )
+        return np.zeros_like(frames)
+
+    def _publish(self, updates: Iterable[Update]) -> None:
+        for update in updates:
+            with self._changed:
+                # Tentative text that nobody has read is out of date, so it need not pile up.
+                if self._updates and not self._updates[-1].is_utterance_end:
+                    unread = self._updates.pop().committed
+                    update = replace(update, committed=unread + update.committed)
+                self._updates.append(update)
+                self._changed.notify_all()
+
+
+def _layout(frames: Array) -> tuple[object, int]:
+    return frames.dtype, frames.shape[1]

@@ -7,7 +7,16 @@ from typing import Annotated, Any, cast
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.common.errors import OptionError
-from whisper_ane.common.options import Choice, Number, Numbers, Option, Switch, Text, resolve
+from whisper_ane.common.options import (
+    Choice,
+    Number,
+    Numbers,
+    Option,
+    Switch,
+    Text,
+    resolve,
+    with_defaults,
+)
 from whisper_ane.decoder.options import Phrase, SearchOptions, TextOrTokens, check_search_options
 
 FOREVER = 1 << 62  # samples
@@ -73,6 +82,17 @@ class WindowOptions(SearchOptions, total=False):
         bool,
         Option(False, Switch(), "detect the language of each sentence"),
     ]
+    short_windows: Annotated[
+        bool,
+        Option(True, Switch(), "spare the encoder a short window's padding; off is exact"),
+    ]
+
+
+class LiveOptions(WindowOptions, total=False):
+    pause: Annotated[
+        float,
+        Option(0.7, Number(0.1, 10), "seconds of silence that end an utterance"),
+    ]
 
 
 class TranscribeOptions(WindowOptions, total=False):
@@ -131,6 +151,22 @@ def window_options(given: Mapping[str, Any]) -> WindowOptions:
     options = resolve(WindowOptions, given)
     check_search_options(options)
     return options
+
+
+def live_options(given: Mapping[str, Any]) -> LiveOptions:
+    """All of them, checked."""
+    options = resolve(LiveOptions, given)
+    check_search_options(options)
+    return options
+
+
+def options_for_live_track(options: LiveOptions) -> TranscribeOptions:
+    """Live text has no use for timestamps, and its windows come one after another anyway."""
+    chosen = with_defaults(TranscribeOptions, options)
+    chosen["without_timestamps"] = True
+    if chosen["condition_on_previous_text"] is None:
+        chosen["condition_on_previous_text"] = True
+    return chosen
 
 
 def transcribe_options(given: Mapping[str, Any]) -> TranscribeOptions:

@@ -1,23 +1,158 @@
-"""A whole recording: its channels merged in time, with progress and a journal."""
+"""One input: a track per channel, merged in time, with progress and a journal."""
 
+import copy
 import heapq
 import logging
+import os
 from collections.abc import Generator, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.buffer import AudioBuffer
 from whisper_ane.audio.source import Audio, Source
 from whisper_ane.common.control import Control
-from whisper_ane.common.errors import Cancelled
-from whisper_ane.transcribe.context import State
-from whisper_ane.transcribe.engine import Engine
+from whisper_ane.common.errors import Cancelled, OptionError, WhisperAneError
 from whisper_ane.transcribe.journal import Journal
-from whisper_ane.transcribe.options import TranscribeOptions
-from whisper_ane.transcribe.pipeline import Pipeline
-from whisper_ane.transcribe.results import Result, Segment
+from whisper_ane.transcribe.options import clips
+from whisper_ane.transcribe.planners import PausePlanner, Planner, SequentialPlanner
+from whisper_ane.transcribe.results import Result, Segment, Skipped
+from whisper_ane.transcribe.scheduler import Scheduler
+from whisper_ane.transcribe.state import State, Step
+from whisper_ane.transcribe.track import Track
 
 log = logging.getLogger(__name__)
+
+
+class _Channel:
+    """A track with its audio. `state` follows the steps that the caller has taken."""
+
+    def __init__(self, number: int | None, audio: AudioBuffer, track: Track) -> None:
+        self.number, self.audio, self.track = number, audio, track
+        self.state = copy.deepcopy(track.state)
+
+
+class Recording:
+    def __init__(
+        self, scheduler: Scheduler, audio: Audio, control: Control, journal: Journal | None
+    ) -> None:
+        if journal is not None and not isinstance(journal, Journal):
+            raise OptionError(f"journal cannot be {type(journal).__name__}. Give a Journal.")
+        self.audio, self.control = audio, control
+        self.error: WhisperAneError | None = None  # from opening it
+        self._scheduler, self._journal = scheduler, journal
+        self._transcriber, self._options = scheduler.transcriber, scheduler.transcriber.options
+        self._opened = ExitStack()
+        self._source: Source | None = None
+        self._channels: list[_Channel] = []
+        self._segments: list[Segment] = []
+        self._skipped: list[Skipped] = []
+        self._is_complete = False
+
+    def open(self) -> None:
+        """Gives the scheduler this input's tracks. An error waits until segments are asked for."""
+        if self._source or self.error:
+            return
+        options = self._options
+        try:
+            with self.control.timings.measure("audio"):
+                source = Source(self.audio, options["sample_rate"], options["track"])
+            self._source = self._opened.enter_context(source)
+            is_separate = options["channels"] == "separate" and source.channels > 1
+            for number in range(source.channels) if is_separate else [None]:
+                self._open_channel(source, number)
+        except WhisperAneError as error:
+            self.error = error
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _open_channel(self, source: Source, number: int | None) -> None:
+        earlier = self._earlier_steps(number)
+        state = copy.deepcopy(earlier[-1].state) if earlier else State()
+        audio = AudioBuffer(source.blocks(number), self.control)
+        name = os.fspath(self.audio) if isinstance(self.audio, str | os.PathLike) else "audio"
+        if number is not None:
+            name += f" channel {number + 1}"
+        track = Track(self._transcriber, self._planner(audio, state), state, self.control, name)
+        self._channels.append(_Channel(number, audio, track))
+        self._scheduler.tracks.append(track)
+        self._opened.callback(self._scheduler.drop, track)
+
+    def _planner(self, audio: AudioBuffer, state: State) -> Planner:
+        transcriber, wanted = self._transcriber, clips(self._options)
+        if not self._options["vad"]:
+            return SequentialPlanner(audio, wanted, state.position, transcriber.uses_timestamps)
+        detector = transcriber.engine.speech_detector(self.control)
+        return PausePlanner(audio, wanted, state.position, detector)
+
+    def _earlier_steps(self, number: int | None) -> list[Step]:
+        return self._journal.steps(number) if self._journal else []
+
+    def segments(self) -> Generator[Segment, None, None]:
+        with closing(self), suppress(Cancelled):
+            self.open()
+            if self.error:
+                raise self.error
+            streams = map(self._segments_of, self._channels)
+            for segment in heapq.merge(*streams, key=lambda segment: segment.start):
+                segment.id = len(self._segments)
+                self._segments.append(segment)
+                if self._options["verbose"]:
+                    log.info("[%.2f --> %.2f] %s", segment.start, segment.end, segment.text)
+                yield segment
+            self.control.report("transcribe", self._duration(), self._duration())
+            self._is_complete = True
+
+    def _segments_of(self, channel: _Channel) -> Iterator[Segment]:
+        for earlier in self._earlier_steps(channel.number):
+            self._skipped += earlier.skipped
+            yield from earlier.segments
+        while step := self._scheduler.next_step(channel.track):
+            if channel.number is not None:
+                for record in (*step.segments, *step.skipped):
+                    record["channel"] = channel.number + 1
+            if self._journal:
+                self._journal.append(channel.number, step)
+            channel.state = step.state
+            self._skipped += step.skipped
+            yield from step.segments
+            self._report_progress()
+
+    def _report_progress(self) -> None:
+        position = min(channel.state.position for channel in self._channels)
+        done = min(position / SAMPLE_RATE, self._duration())
+        claimed = self._source.duration if self._source else None
+        self.control.report("transcribe", done, claimed and max(claimed, done))
+
+    def _duration(self) -> float:
+        return max((channel.audio.length for channel in self._channels), default=0) / SAMPLE_RATE
+
+    def result(self) -> Result:
+        states = [channel.state for channel in self._channels]
+        return Result(
+            self._segments,
+            next(filter(None, (state.likeliest_language for state in states)), None),
+            self._duration(),
+            self.control.timings,
+            self._transcriber.engine.encoder.name,
+            dict.fromkeys(units for state in states for units in state.compute_units),
+            cancelled=not self._is_complete,
+            skipped=_joined(self._skipped),
+        )
+
+
+def _joined(stretches: list[Skipped]) -> list[Skipped]:
+    """In the order of time, with neighbours that were skipped for one reason as one stretch."""
+    joined: list[Skipped] = []
+    latest: dict[tuple[str, int | None], Skipped] = {}
+    for stretch in sorted(stretches, key=lambda stretch: stretch.start):
+        kind = stretch.reason, stretch.get("channel")
+        if kind in latest and stretch.start <= latest[kind].end:
+            latest[kind].end = stretch.end
+        else:
+            latest[kind] = copy.copy(stretch)
+            joined.append(latest[kind])
+    return joined
 
 
 class Transcription:
@@ -26,89 +161,27 @@ class Transcription:
     `result()` has everything so far, so it also serves after a cancellation.
     """
 
-    def __init__(
-        self,
-        engine: Engine,
-        audio: Audio,
-        options: TranscribeOptions,
-        control: Control,
-        journal: Journal | None = None,
-    ) -> None:
-        self._run = _Run(engine, options, control, journal)
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
         # The generator does not refer to this object, so dropping it stops the work at once.
-        self._segments = self._run.segments(audio)
+        self._segments = recording.segments()
 
     def __iter__(self) -> "Transcription":
         return self
 
     def __next__(self) -> Segment:
-        with self._run.control.timings.measure("total"):
+        with self._recording.control.timings.measure("total"):
             return next(self._segments)
 
     def close(self) -> None:
         self._segments.close()
+        self._recording.close()
 
     def result(self) -> Result:
-        return self._run.result()
+        return self._recording.result()
 
-
-class _Run:
-    def __init__(
-        self, engine: Engine, options: TranscribeOptions, control: Control, journal: Journal | None
-    ) -> None:
-        self.control = control
-        self._engine, self._options, self._journal = engine, options, journal
-        self._done: list[Segment] = []
-        self._states: list[State] = []
-        self._tapes: list[AudioBuffer] = []
-        self._complete = False
-
-    def result(self) -> Result:
-        return Result(
-            self._done,
-            next((state.language for state in self._states if state.language), None),
-            self._duration(),
-            self.control.timings,
-            self._engine.encoder.name,
-            dict.fromkeys(units for state in self._states for units in state.compute_units),
-            cancelled=not self._complete,
-        )
-
-    def segments(self, audio: Audio) -> Generator[Segment, None, None]:
-        options = self._options
-        with self.control.timings.measure("audio"):
-            source = Source(audio, options["sample_rate"], options["track"])
-        with source, suppress(Cancelled):
-            separate = options["channels"] == "separate" and source.channels > 1
-            channels = range(source.channels) if separate else [None]
-            streams = [self._channel(source, channel) for channel in channels]
-            for segment in heapq.merge(*streams, key=lambda segment: segment.start):
-                segment.id = len(self._done)
-                self._done.append(segment)
-                if options["verbose"]:
-                    log.info("[%.2f --> %.2f] %s", segment.start, segment.end, segment.text)
-                yield segment
-            self.control.report("transcribe", self._duration(), self._duration())
-            self._complete = True
-
-    def _duration(self) -> float:
-        return max((tape.length for tape in self._tapes), default=0) / SAMPLE_RATE
-
-    def _channel(self, source: Source, channel: int | None) -> Iterator[Segment]:
-        earlier = self._journal.steps(channel) if self._journal else []
-        state = earlier[-1].state if earlier else State()
-        tape = AudioBuffer(source.blocks(channel), self.control)
-        self._states.append(state)
-        self._tapes.append(tape)
-        pipeline = Pipeline(self._engine, tape, self._options, self.control, state)
-        for step in earlier:
-            yield from step.segments
-        for step in pipeline.steps():
-            for segment in step.segments if channel is not None else ():
-                segment["channel"] = (channel or 0) + 1
-            if self._journal:
-                self._journal.append(channel, step)
-            yield from step.segments
-            done = min(min(each.position for each in self._states), tape.length) / SAMPLE_RATE
-            total = source.duration and max(source.duration, done)
-            self.control.report("transcribe", done, total)
+    def finish(self) -> Result:
+        """Does the rest of the work."""
+        for _ in self:
+            pass
+        return self.result()

@@ -56,6 +56,11 @@ class Segment(_Record):
         return self.get("words", [])
 
     @property
+    def token_logprobs(self) -> list[float]:
+        """One for each of `tokens`. Empty in a segment that was read from a file."""
+        return vars(self).get("token_logprobs", [])
+
+    @property
     def channel(self) -> int | None:
         """Counted from 1, with `channels="separate"`."""
         return self.get("channel")
@@ -151,3 +156,5 @@ class Update:
     tentative: str  # the guess after it, which replaces the last guess
     time: float  # seconds of audio heard
     is_utterance_end: bool = False
+    start: float = 0.0  # the second at which this utterance began
+    language: str | None = None  # None while the utterance has no text

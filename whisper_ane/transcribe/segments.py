@@ -1,64 +1,79 @@
 """A window's tokens as timed segments."""
 
+import math
+from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from whisper_ane.audio.mel import HOP
+from whisper_ane.decoder.loops import loop_length
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.decoder.tokenizer import Tokenizer
-from whisper_ane.transcribe.planners import Window
 from whisper_ane.transcribe.results import Segment
+from whisper_ane.transcribe.window import Cut, Window
 
 
 class Reading(NamedTuple):
     segments: list[Segment]
-    heard: float | None  # seconds of the window that they cover; None if all, or unknown
+    covered: float | None  # seconds of the window that they cover; None if all, or unknown
 
 
 def read_segments(result: DecodingResult, window: Window, tokenizer: Tokenizer) -> Reading:
-    pieces: list[list[int]] = [[]]
-    for token in result.tokens:
-        if tokenizer.is_timestamp(token) and pieces[-1] and tokenizer.is_timestamp(pieces[-1][-1]):
-            pieces.append([])
-        pieces[-1].append(token)
-    last = pieces[-1]
-    is_closed = len(last) > 1 and tokenizer.is_timestamp(last[-1])
-    ends_in_pause = window.speech is not None
+    tokens, is_timestamp = result.tokens, tokenizer.is_timestamp
+    # Two timestamps in a row close one segment and open the next.
+    openings = [i for i in range(1, len(tokens)) if all(map(is_timestamp, tokens[i - 1 : i + 1]))]
+    pieces = [slice(*edges) for edges in pairwise([0, *openings, len(tokens)])]
+    last = tokens[pieces[-1]]
+    ends_in_pause, was_cut_short = window.cut is not Cut.FIXED, result.ending != "end"
 
-    heard = None
-    if is_closed:
-        # The model says that no speech follows. That is checked, where it can be.
-        if ends_in_pause or result.ending != "end":
-            heard = tokenizer.seconds(last[-1])
-    elif len(pieces) > 1 and not (ends_in_pause and result.ending == "end" and len(last) > 1):
-        pieces.pop()  # unfinished: the next window hears it whole
-        heard = tokenizer.seconds(pieces[-1][-1])
+    covered = None
+    if len(last) > 1 and is_timestamp(last[-1]):
+        # The model says that no speech follows. Speech detection lets the policy check that.
+        if ends_in_pause or was_cut_short:
+            covered = tokenizer.seconds(last[-1])
+    elif len(pieces) > 1:
+        is_whole = ends_in_pause and not was_cut_short and len(last) > 1
+        if not is_whole:  # the next window hears all of that segment
+            pieces.pop()
+            covered = tokenizer.seconds(tokens[pieces[-1]][-1])
 
-    segments = []
-    for tokens in filter(None, pieces):
-        opened, closed = tokenizer.is_timestamp(tokens[0]), tokenizer.is_timestamp(tokens[-1])
-        start = tokenizer.seconds(tokens[0]) if opened else 0.0
-        end = tokenizer.seconds(tokens[-1]) if closed else window.duration
-        if (text := tokenizer.decode(tokens)).strip():
-            segments.append(
-                Segment(
-                    id=0,
-                    seek=window.start // HOP,
-                    start=window.offset + start,
-                    end=window.offset + end,
-                    text=text,
-                    tokens=tokens,
-                    temperature=result.temperature,
-                    avg_logprob=result.avg_logprob,
-                    compression_ratio=result.compression_ratio,
-                    no_speech_prob=result.no_speech_prob,
-                )
-            )
-    return Reading(segments, heard)
+    segments = [_segment(result, piece, window, tokenizer) for piece in pieces if tokens[piece]]
+    return Reading([segment for segment in segments if segment.text.strip()], covered)
+
+
+def _segment(result: DecodingResult, piece: slice, window: Window, tokenizer: Tokenizer) -> Segment:
+    tokens = result.tokens[piece]
+    start = tokenizer.seconds(tokens[0]) if tokenizer.is_timestamp(tokens[0]) else 0.0
+    end = tokenizer.seconds(tokens[-1]) if tokenizer.is_timestamp(tokens[-1]) else window.duration
+    segment = Segment(
+        id=0,
+        seek=window.start // HOP,
+        start=window.offset + start,
+        end=window.offset + end,
+        text=tokenizer.decode(tokens),
+        tokens=tokens,
+        temperature=result.temperature,
+        avg_logprob=result.avg_logprob,
+        compression_ratio=result.compression_ratio,
+        no_speech_prob=result.no_speech_prob,
+    )
+    vars(segment)["token_logprobs"] = result.token_logprobs[piece]  # not a key, so not in JSON
+    return segment
+
+
+def without_loop(result: DecodingResult, tokenizer: Tokenizer) -> DecodingResult:
+    """Keeps a looping text's phrase once. The audio after it then gets a window of its own."""
+    tokens = result.tokens
+    indices = [index for index, token in enumerate(tokens) if not tokenizer.is_timestamp(token)]
+    repeated = loop_length([tokens[index] for index in indices])
+    kept = tokens[: indices[-repeated]] if repeated else tokens
+    text, logprobs = tokenizer.decode(kept).strip(), result.token_logprobs[: len(kept)]
+    return replace(result, tokens=kept, text=text, token_logprobs=logprobs)
 
 
 def put_in_order(segments: list[Segment], earliest: float, latest: float) -> None:
     """Makes every time follow the one before it, within the audio."""
-    latest = int(latest * 100 + 1e-6) / 100
+    latest = math.floor(latest * 100 + 1e-6) / 100
     now = min(earliest, latest)
 
     def advance(time: float) -> float:

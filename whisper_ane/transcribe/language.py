@@ -1,0 +1,78 @@
+"""Deciding a recording's language from several windows."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from whisper_ane.audio import WINDOW_SAMPLES
+from whisper_ane.audio.buffer import AudioBuffer
+from whisper_ane.audio.source import Source
+from whisper_ane.common.control import Control
+from whisper_ane.kernels.numpy_form import softmax
+from whisper_ane.transcribe.engine import Engine
+from whisper_ane.transcribe.options import FOREVER
+from whisper_ane.transcribe.planners import PausePlanner
+from whisper_ane.transcribe.state import State
+from whisper_ane.transcribe.window import Cut, Window
+
+MAX_VOTERS = 4  # windows that are encoded before the first text
+ENOUGH_SPEECH = 60.0  # seconds that settle the language
+_LEAST_PROBABILITY = 1e-5  # so that no single window can rule a language out
+
+
+class Vote(NamedTuple):
+    """Log-probabilities times seconds: a window that is sure and long counts most."""
+
+    scores: dict[str, float]
+    seconds: float
+
+
+def weight(window: Window) -> float:
+    if window.cut is Cut.FIXED:  # openai-whisper goes by the first window alone
+        return ENOUGH_SPEECH
+    return max(window.speech_seconds, 0.1 * window.duration)
+
+
+def vote(window: Window, probabilities: Mapping[str, float]) -> Vote:
+    seconds = weight(window)
+    logs = {code: math.log(max(p, _LEAST_PROBABILITY)) for code, p in probabilities.items()}
+    return Vote({code: seconds * value for code, value in logs.items()}, seconds)
+
+
+def total(votes: Sequence[Vote]) -> Vote:
+    scores: Counter[str] = Counter()
+    for each in votes:
+        scores.update(each.scores)
+    return Vote(dict(scores), sum(each.seconds for each in votes))
+
+
+def earlier_votes(state: State) -> Vote:
+    return Vote(state.language_scores, state.language_seconds)
+
+
+def winner(votes: Vote) -> str:
+    return max(votes.scores, key=votes.scores.__getitem__)
+
+
+def probabilities_in_recording(
+    engine: Engine, source: Source, among: Sequence[str], control: Control
+) -> dict[str, float]:
+    """Each candidate's probability, from the windows that a transcription would go by."""
+    audio = AudioBuffer(source.blocks(), control)
+    opening = Window(0, audio.read(0, WINDOW_SAMPLES), Cut.FIXED)
+    planner = PausePlanner(audio, [(0, FOREVER)], 0, engine.speech_detector(control))
+    votes: list[Vote] = []
+    window = planner.next_window() or opening
+    while True:
+        encoded = engine.submit_window(window, control, short=True)()
+        votes.append(vote(window, engine.decoder.language_probabilities(encoded, among)))
+        scores, seconds = total(votes)
+        is_enough = seconds >= ENOUGH_SPEECH or len(votes) == MAX_VOTERS
+        if is_enough or (following := planner.next_window()) is None:
+            break
+        window = following
+    probabilities = softmax(np.array([*scores.values()], np.float32) / seconds)
+    return dict(zip(scores, probabilities.tolist(), strict=True))

@@ -1,0 +1,285 @@
+"""One channel of one input, on its way from windows to text.
+
+Several windows may be decoded at once, but their verdicts take effect in the order of time. So the
+text does not depend on how the scheduler forms its batches.
+"""
+
+import copy
+import logging
+from collections import deque
+from dataclasses import dataclass, field
+
+from whisper_ane.common.control import Control
+from whisper_ane.common.errors import WhisperAneError
+from whisper_ane.decoder.cache import EncodedWindow
+from whisper_ane.decoder.decoding import Request
+from whisper_ane.decoder.options import DecodingResult
+from whisper_ane.encoder.base import Pending
+from whisper_ane.transcribe import language
+from whisper_ane.transcribe.planners import Planner
+from whisper_ane.transcribe.results import Segment, Skipped
+from whisper_ane.transcribe.segments import put_in_order, read_segments, without_loop
+from whisper_ane.transcribe.state import State, Step
+from whisper_ane.transcribe.transcriber import Transcriber
+from whisper_ane.transcribe.verdicts import (
+    Accept,
+    Attempt,
+    Evidence,
+    Method,
+    Retry,
+    Skip,
+    Split,
+    Verdict,
+)
+from whisper_ane.transcribe.window import Cut, Window
+from whisper_ane.transcribe.words import drop_inventions, time_words
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class WindowTask:
+    """A window that is not done with yet."""
+
+    window: Window
+    planned: Window  # the window itself, or the one that it was split from
+    verdict: Verdict = field(init=False)
+    attempts: list[Attempt] = field(default_factory=list)
+    pending: Pending | None = None
+    encoded: EncodedWindow | None = None
+    request: Request | None = None  # the latest
+    vote: language.Vote | None = None
+
+    @property
+    def method(self) -> Method:
+        """For the next attempt."""
+        assert isinstance(self.verdict, Retry)
+        return self.verdict.method
+
+
+class Track:
+    def __init__(
+        self, transcriber: Transcriber, planner: Planner, state: State, control: Control, name: str
+    ) -> None:
+        self.state, self.control = state, control
+        self.steps: deque[Step] = deque()  # finished, and not yet taken
+        self.error: WhisperAneError | None = None
+        self._transcriber, self._planner, self._name = transcriber, planner, name
+        self._policy, self._options = transcriber.policy, transcriber.options
+        self._tasks: deque[WindowTask] = deque()
+        self._step = Step([], state, [])  # what the parts of the first planned window have given
+        if len(transcriber.decoding.languages) == 1:
+            state.language = transcriber.decoding.languages[0]
+
+    # What the scheduler calls
+
+    def upcoming(self, count: int) -> list[WindowTask]:
+        """Plans until that many windows are under way. Returns those that need an attempt."""
+        while len(self._tasks) < count and self._plan():
+            self._finish_decided()
+        return [task for task in self._tasks if isinstance(task.verdict, Retry)][:count]
+
+    def ready(self, count: int) -> list[WindowTask]:
+        """Up to that many windows whose requests do not depend on each other's text."""
+        state = self.state
+        depends_on_text = self._transcriber.prompter.uses_previous_text or state.history is None
+        is_language_open = state.language is None and not self._options["multilingual"]
+        return self.upcoming(1 if depends_on_text or is_language_open else count)
+
+    def submit(self, task: WindowTask) -> None:
+        """Hands the window to the encoder, unless that has been done."""
+        if task.pending is None and task.encoded is None:
+            engine, short = self._transcriber.engine, not task.method.full_window
+            task.pending = engine.submit_window(task.window, self.control, short)
+
+    def encode(self, task: WindowTask) -> EncodedWindow:
+        if task.encoded is None:
+            self.submit(task)
+            assert task.pending
+            task.encoded, task.pending = task.pending(), None
+        return task.encoded
+
+    def request(self, task: WindowTask) -> Request:
+        window, state, transcriber = task.window, self.state, self._transcriber
+        prefix = [*transcriber.decoding.prefix] if state.history is None else []
+        task.request = Request(
+            self.encode(task),
+            self._language(task),
+            transcriber.prompter.prompt(state, len(window.earlier.committed)),
+            [*prefix, *window.earlier.committed],
+            window.start,
+            window.earlier.tentative,
+            self._policy.earliest_end(self._evidence(window)),
+        )
+        return task.request
+
+    def record(self, task: WindowTask, result: DecodingResult) -> None:
+        """Takes an attempt's result, and acts on every verdict whose turn has come."""
+        assert task.encoded
+        task.attempts.append(Attempt(task.method, result, task.encoded.is_short))
+        self._judge(task)
+        self._finish_decided()
+
+    def plan_again(self) -> None:
+        """Drops a window that was cut for a model with timestamps, when it has none."""
+        self._tasks = deque(task for task in self._tasks if task.window.cut is not Cut.FIXED)
+
+    def fail(self, error: WhisperAneError) -> None:
+        self.error = error
+        self.close()
+
+    def close(self) -> None:
+        """Lets go of the windows under way, which also takes them from the encoder."""
+        self._tasks.clear()
+
+    # Planning and judging
+
+    def _plan(self) -> bool:
+        if self.error or (self._tasks and not self._planner.independent):
+            return False
+        if (window := self._planner.next_window()) is None:
+            return False
+        self._tasks.append(self._new_task(window, window))
+        return True
+
+    def _new_task(self, window: Window, planned: Window) -> WindowTask:
+        task = WindowTask(window, planned)
+        self._judge(task)
+        return task
+
+    def _evidence(self, window: Window) -> Evidence:
+        return Evidence(window.cut, window.duration, window.speech)
+
+    def _judge(self, task: WindowTask) -> None:
+        task.verdict = verdict = self._policy.judge(self._evidence(task.window), task.attempts)
+        self._log(task.window, verdict)
+        is_short = task.encoded is not None and task.encoded.is_short
+        if isinstance(verdict, Retry) and verdict.method.full_window and is_short:
+            task.encoded = None
+
+    def _log(self, window: Window, verdict: Verdict) -> None:
+        log.debug("%s %s: %s", self._name, window, verdict)
+
+    # The language
+
+    def _language(self, task: WindowTask) -> str:
+        if task.window.earlier.language:
+            return task.window.earlier.language
+        if self._options["multilingual"]:
+            return language.winner(self._vote(task))
+        return self.state.language or language.winner(self._votes())
+
+    def _vote(self, task: WindowTask) -> language.Vote:
+        if task.vote is None:
+            probabilities = self._transcriber.decoding.language_probabilities(self.encode(task))
+            task.vote = language.vote(task.window, probabilities)
+        return task.vote
+
+    def _votes(self) -> language.Vote:
+        """Of the windows that gave text, the first one under way, and a few after it."""
+        voters, seconds = [], self.state.language_seconds
+        for index in range(language.MAX_VOTERS):
+            if seconds >= language.ENOUGH_SPEECH or (
+                index == len(self._tasks) and not self._plan()
+            ):
+                break
+            task = self._tasks[index]
+            if task.vote or isinstance(task.verdict, Retry):
+                voters.append(task)
+                seconds += language.weight(task.window)
+        for task in voters:
+            if task.vote is None:
+                self.submit(task)
+        return language.total([language.earlier_votes(self.state), *map(self._vote, voters)])
+
+    def _note_language(self, task: WindowTask, spoken: str) -> None:
+        state = self.state
+        if state.language is not None or task.vote is None:
+            return
+        if self._options["multilingual"] or self._votes().seconds < language.ENOUGH_SPEECH:
+            votes = language.total([language.earlier_votes(state), task.vote])
+            state.language_scores, state.language_seconds = votes
+        else:
+            state.language, state.language_scores = spoken, {}
+
+    # Acting on verdicts
+
+    def _finish_decided(self) -> None:
+        while self._tasks and not isinstance(self._tasks[0].verdict, Retry):
+            task = self._tasks[0]
+            split = self._act_on(task)
+            self._tasks.popleft()
+            window, covered = task.window, task.window.duration
+            if split and window.cut is Cut.FIXED:
+                covered = split.parts[0][0]  # the planner starts its next window there
+            elif split:
+                parts = [self._new_task(window.part(*span), task.planned) for span in split.parts]
+                self._tasks.extendleft(reversed(parts))
+            if not self._tasks or self._tasks[0].planned is not task.planned:
+                self.state.position = self._planner.position_after(task.planned, covered)
+                self.steps.append(self._step._replace(state=copy.deepcopy(self.state)))
+                self._step = Step([], self.state, [])
+
+    def _act_on(self, task: WindowTask) -> Split | None:
+        """Returns what is left of the window."""
+        units = task.encoded and task.encoded.compute_units
+        if units and units not in self.state.compute_units:
+            self.state.compute_units.append(units)
+        match task.verdict:
+            case Accept(attempt):
+                return self._accept(task, attempt.result)
+            case Split() as split:
+                return split
+            case Skip(reason):
+                self._skip(task.window, reason)
+        return None
+
+    def _skip(self, window: Window, reason: str) -> None:
+        start, end = round(window.offset, 2), round(window.offset + window.duration, 2)
+        self._step = self._step._replace(skipped=[*self._step.skipped, Skipped(start, end, reason)])
+
+    def _accept(self, task: WindowTask, result: DecodingResult) -> Split | None:
+        window, state = task.window, self.state
+        segments, covered = self._read(task, result)
+        if split := self._policy.judge_coverage(self._evidence(window), covered):
+            self._log(window, split)
+        if segments or window.earlier.committed:
+            self._step = self._step._replace(language=result.language)
+            self._step.segments.extend(segments)
+            if window.cut is not Cut.GROWING:
+                self._note_language(task, result.language)
+                tokens = [token for segment in segments for token in segment.tokens]
+                is_trusted = self._policy.is_fit_for_prompt(result)
+                prompter = self._transcriber.prompter
+                prompter.remember(state, [*window.earlier.committed, *tokens], is_trusted)
+                state.last_speech = segments[-1].end if segments else state.last_speech
+        return split
+
+    def _read(self, task: WindowTask, result: DecodingResult) -> tuple[list[Segment], float]:
+        """An attempt's segments, and how many seconds of the window they cover."""
+        window, options, last_speech = task.window, self._options, self.state.last_speech
+        decoding = self._transcriber.decoding
+        if result.ending == "loop":
+            result = without_loop(result, decoding.tokenizer)
+        segments, covered = read_segments(result, window, decoding.tokenizer)
+        # Without a timestamp, only the words can tell how far a decoder that was cut short got.
+        is_lost = covered is None and result.ending != "end" and window.cut is not Cut.GROWING
+        if segments and (options["word_timestamps"] or is_lost):
+            assert task.request
+            with self.control.timings.measure("words"):
+                words = time_words(
+                    segments, decoding, task.request, options, window.offset, last_speech
+                )
+            if is_lost or (covered is not None and window.cut is Cut.FIXED):
+                covered = words[-1][-1].end - window.offset
+            if options["word_timestamps"]:
+                for segment, its_words in zip(segments, words, strict=True):
+                    segment["words"] = its_words
+        end = window.offset + window.duration
+        put_in_order(segments, max(window.offset + window.speech_start, last_speech), end)
+        if (silence := options["hallucination_silence_threshold"]) is not None:
+            segments = drop_inventions(segments, silence, last_speech, end)
+        if options["multilingual"]:
+            for segment in segments:
+                segment["language"] = result.language
+        return segments, window.duration if covered is None else covered

@@ -1,0 +1,70 @@
+"""A stretch of audio that the model hears at once."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+import numpy as np
+
+from whisper_ane.audio import SAMPLE_RATE
+from whisper_ane.audio.convert import NOTHING
+from whisper_ane.audio.silero import CHUNK
+from whisper_ane.audio.vad import CHUNK_SECONDS, PAUSE, SPEECH, chunks
+from whisper_ane.kernels.operands import Floats
+
+
+class Cut(Enum):
+    """How a window's end was chosen."""
+
+    PAUSE = "pause"  # by speech detection, so its last sentence is whole
+    FIXED = "fixed"  # at 30 s, without speech detection, as openai-whisper cuts
+    GROWING = "growing"  # live audio so far: the same speech will come again in a longer window
+
+
+@dataclass(frozen=True)
+class EarlierText:
+    """What shorter windows of the same live utterance gave."""
+
+    committed: tuple[int, ...] = ()
+    tentative: tuple[int, ...] = ()
+    language: str | None = None  # of the committed tokens
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    start: int  # samples into the recording
+    samples: Floats
+    cut: Cut
+    speech: Floats = field(default_factory=lambda: NOTHING)  # a probability per chunk
+    earlier: EarlierText = EarlierText()
+
+    @property
+    def offset(self) -> float:
+        return self.start / SAMPLE_RATE
+
+    @property
+    def duration(self) -> float:
+        return len(self.samples) / SAMPLE_RATE
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.samples)
+
+    @property
+    def speech_seconds(self) -> float:
+        return int((self.speech > SPEECH).sum()) * CHUNK_SECONDS
+
+    @property
+    def speech_start(self) -> float:
+        """Seconds into the window before which no text can lie."""
+        heard = np.flatnonzero(self.speech > PAUSE)
+        return (int(heard[0]) + 0.5) * CHUNK_SECONDS if len(heard) else 0.0
+
+    def part(self, start: float, end: float) -> "Window":
+        """The window between those seconds of this one."""
+        first = chunks(start)
+        last = chunks(end) if end < self.duration else len(self.speech)
+        samples = self.samples[first * CHUNK : last * CHUNK]
+        return Window(self.start + first * CHUNK, samples, self.cut, self.speech[first:last])
+
+    def __str__(self) -> str:
+        return f"{self.offset:.2f}-{self.offset + self.duration:.2f} s"
