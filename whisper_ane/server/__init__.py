@@ -1,1 +1,1 @@
-"""OpenAI's audio API, served from this machine."""
+"""OpenAI's audio and realtime APIs, and whisper.cpp's, served from this machine."""

@@ -1,76 +1,73 @@
-"""Turns requests away before their bodies are read."""
+"""Who may call the server. HTTP requests and WebSockets pass the same checks."""
 
 import hmac
-from urllib.parse import urlsplit
+from collections.abc import Callable
+from urllib.parse import quote
 
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from whisper_ane.server.protocol import Refusal
-from whisper_ane.server.settings import Settings, is_loopback
+from whisper_ane.server.errors import ApiError, warn_once
+from whisper_ane.server.settings import Settings, host_name, is_loopback
 
-
-def _names_loopback(host: str) -> bool:
-    try:
-        return is_loopback(urlsplit(f"//{host}").hostname or "")
-    except ValueError:
-        return False
+# A browser cannot set a WebSocket's headers, so OpenAI's clients offer the key as a subprotocol.
+_KEY_SUBPROTOCOL = "openai-insecure-api-key."
 
 
 class AccessControl:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app, self._settings = app, settings
-        self._admitted = 0
+    """Middleware that runs a check before a request's body is read."""
+
+    def __init__(
+        self, app: ASGIApp, settings: Settings, check: Callable[[Settings, Scope], None]
+    ) -> None:
+        self._app, self._settings, self._check = app, settings, check
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        is_work, received = scope["method"] == "POST", 0
-        try:
-            self._check_caller(Headers(scope=scope))
-            if is_work:
-                self._check_room(Headers(scope=scope))
-        except Refusal as refusal:
-            return await refusal.response()(scope, receive, send)
+        if scope["type"] != "lifespan":
+            try:
+                self._check(self._settings, scope)
+            except ApiError as error:
+                return await error.response()(scope, receive, send)
+        await self._app(scope, receive, send)
 
-        async def counting() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            self._check_size(received)  # a chunked upload states no length
-            return message
 
-        self._admitted += is_work
-        try:
-            await self._app(scope, counting, send)
-        finally:
-            self._admitted -= is_work
+def check_origin_and_host(settings: Settings, scope: Scope) -> None:
+    headers = Headers(scope=scope)
+    origin, host = headers.get("origin"), headers.get("host", "")
+    # Some WebSocket libraries give the server's own address as their origin.
+    own_origins = (f"http://{host}", f"https://{host}")
+    if origin is not None and origin not in own_origins:
+        _require_listed("origin", origin, settings.origins)
+    # A foreign page can point its own name at this machine, and then sends no foreign origin.
+    if not settings.api_key and not is_loopback(host_name(host)):
+        _require_listed("host", host_name(host), settings.hosts)
 
-    def _check_caller(self, headers: Headers) -> None:
-        settings, origin = self._settings, headers.get("origin")
-        if origin is not None and origin not in settings.allow_origin:
-            message = f"The web page at {origin} may not call this server. See --allow-origin."
-            raise Refusal(403, message, code="origin_not_allowed")
-        if settings.api_key:
-            scheme, _, key = headers.get("authorization", "").partition(" ")
-            matches = hmac.compare_digest(key.encode("latin-1"), settings.api_key.encode())
-            if scheme.lower() != "bearer" or not matches:
-                message = "Send this server's API key as `Authorization: Bearer KEY`."
-                raise Refusal(401, message, code="invalid_api_key")
-        elif not _names_loopback(headers.get("host", "")):
-            # A foreign page can point its own name at this machine, and then sends no Origin.
-            raise Refusal(
-                403, "Call this server as localhost or 127.0.0.1.", code="host_not_allowed"
-            )
 
-    def _check_room(self, headers: Headers) -> None:
-        length = headers.get("content-length", "")
-        self._check_size(int(length) if length.isdecimal() else 0)
-        if self._admitted >= self._settings.workers + self._settings.max_queue:
-            message = f"{self._admitted} requests are in progress or waiting. Try again shortly."
-            raise Refusal(429, message, code="queue_full")
+def _require_listed(kind: str, value: str, allowed: list[str]) -> None:
+    if "*" in allowed or value.lower() in allowed:
+        return
+    shown = quote(value[:200], safe=":/")  # it goes to a terminal, and from there into a shell
+    message = (
+        f"A request with the {kind} '{shown}' was refused. If you trust it, start the server with "
+        f"`--allow-{kind} {shown}`."
+    )
+    warn_once(message)  # a browser hides the answer from the page, and so from its user
+    raise ApiError(403, message, code=f"{kind}_not_allowed")
 
-    def _check_size(self, size: int) -> None:
-        if size > (limit := self._settings.max_upload_mb) * 1e6:
-            message = f"The upload is over {limit:g} MB. Compress it, or raise --max-upload-mb."
-            raise Refusal(413, message, "file", "file_too_large")
+
+def check_key(settings: Settings, scope: Scope) -> None:
+    if not settings.api_key:
+        return
+    if not hmac.compare_digest(_offered_key(scope).encode("latin-1"), settings.api_key.encode()):
+        message = "Send this server's API key as `Authorization: Bearer KEY`."
+        raise ApiError(401, message, code="invalid_api_key")
+
+
+def _offered_key(scope: Scope) -> str:
+    scheme, _, token = Headers(scope=scope).get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return token
+    for name in scope.get("subprotocols", ()):
+        if name.startswith(_KEY_SUBPROTOCOL):
+            return name.removeprefix(_KEY_SUBPROTOCOL)
+    return ""

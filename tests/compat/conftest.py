@@ -1,0 +1,49 @@
+import importlib.metadata
+import re
+import warnings
+
+import pytest
+
+from tests.support import TRAIN, ffmpeg
+from whisper_ane.compat import adapting, mlx_whisper, names
+
+
+@pytest.fixture(autouse=True)
+def fresh_warnings():
+    adapting.warn_unused.cache_clear()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* has no effect in whisper-ane")
+        yield
+
+
+@pytest.fixture
+def loaded(tiny, home, monkeypatch):
+    """The arguments of each `load_model`. It gives tiny, because the READMEs' models are large."""
+    calls = []
+
+    def load_model(name, **settings):
+        calls.append((name, settings))
+        return tiny
+
+    monkeypatch.setattr(adapting, "load_model", load_model)
+    monkeypatch.setattr(names, "_generate", lambda source, *_: source)
+    mlx_whisper._last_model.cache_clear()
+    yield calls
+    mlx_whisper._last_model.cache_clear()
+
+
+@pytest.fixture
+def run_readme(loaded, tmp_path, monkeypatch):
+    """Runs the Python in an installed package's README, with only its imports changed."""
+
+    def run(distribution, module, until=None, **variables):
+        readme = importlib.metadata.metadata(distribution).get_payload()
+        for block in re.findall(r"```python\n(.*?)```", readme.partition(until or "\0")[0], re.S):
+            block = block.replace(f"from {module} ", f"from whisper_ane.compat.{module} ")
+            block = block.replace(f"import {module}", f"from whisper_ane.compat import {module}")
+            exec(block, variables)
+        return variables
+
+    monkeypatch.chdir(tmp_path)
+    ffmpeg("-i", TRAIN, tmp_path / "audio.mp3")
+    return run
