@@ -2,40 +2,63 @@ import json
 import resource
 import shutil
 import signal
+from contextlib import nullcontext
 
 import pytest
 
 from scripts.speech_set import write_wav
-from tests.support import COMMAND, ROOT, THANKS, TRAIN, WEATHER, join, start, until
+from tests.support import (
+    COMMAND,
+    ROOT,
+    THANKS,
+    TRAIN,
+    WEATHER,
+    WEATHER_WORDS,
+    cli,
+    join,
+    start,
+    until,
+    words,
+)
 from whisper_ane.transcribe.journal import Journal
 
+pytestmark = pytest.mark.slow
+
 WINDOWS = 8
-FLAGS = ["talk.wav", "-f", "json,srt", "--timings"]
+FLAGS = "talk.wav -f json,srt --timings"
+# Journals as release 0.1.0 left them after Ctrl-C, with its flags and its model's identity.
+RELEASED = json.loads((ROOT / "tests/data/interrupted-runs-0.1.0.json").read_text())
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def talk(tmp_path):
     write_wav(tmp_path / "talk.wav", join(*[TRAIN, 4, WEATHER, 4] * (WINDOWS // 2)))
 
 
 @pytest.fixture
-def interrupt(tiny_ggml, tmp_path):
-    """Stops a run once it has journalled some windows, and returns how many it then had."""
+def short_talk(tmp_path):
+    write_wav(tmp_path / "talk.wav", join(THANKS, 4, WEATHER))
 
-    def journalled():
-        return sum(path.read_bytes().count(b"\n") - 1 for path in tmp_path.glob(".*.journal"))
 
-    def stop(how, windows, *flags):
-        with start(
-            *COMMAND, "run", "--model", tiny_ggml, "--encoder", "cpu", *FLAGS, *flags, cwd=tmp_path
-        ) as process:
-            until(lambda: journalled() >= windows)
-            process.send_signal(how)
-            process.communicate()
-        assert not (tmp_path / "talk.json").exists()
-        return journalled()
+def journalled(folder):
+    return sum(path.read_bytes().count(b"\n") - 1 for path in folder.glob(".*.journal"))
 
-    return stop
+
+@pytest.fixture
+def interrupt(transcribe, tmp_path, monkeypatch):
+    """Presses Ctrl-C once one more window is in the journal."""
+    append = Journal.append
+
+    def append_and_stop(*arguments):
+        append(*arguments)
+        raise KeyboardInterrupt
+
+    def run(flags=""):
+        with monkeypatch.context() as patch:
+            patch.setattr(Journal, "append", append_and_stop)
+            transcribe(FLAGS, flags, status=130)
+
+    return run
 
 
 def take_outputs(folder):
@@ -45,59 +68,88 @@ def take_outputs(folder):
     return found
 
 
+def windows_of(run):
+    return int(run.stderr.split(" windows")[0].split()[-1])
+
+
 @pytest.mark.parametrize(
     "flags",
     [
-        ["--batch-size", "1"],
-        [
-            "--batch-size",
-            "2",
-            "--temperature",
-            "0.4",
-            "--carry-initial-prompt",
-            "--initial-prompt",
-            "News.",
-        ],
-        ["--no-vad"],
+        "--batch-size 1",
+        "--batch-size 2 --temperature 0.4 --carry-initial-prompt --initial-prompt News.",
+        "--no-vad",
     ],
-    ids=" ".join,
 )
-def test_after_kills_and_ctrl_c_the_output_is_that_of_an_unbroken_run(
-    transcribe, interrupt, tmp_path, flags
+def test_after_ctrl_c_and_a_kill_the_output_is_that_of_an_unbroken_run(
+    transcribe, interrupt, tiny_ggml, tmp_path, talk, flags
 ):
-    unbroken = transcribe(*FLAGS, *flags)
+    unbroken = transcribe(FLAGS, flags)
     expected = take_outputs(tmp_path)
-    done = interrupt(signal.SIGKILL, 1, *flags)
+    interrupt(flags)
     if "--no-vad" not in flags:
-        done = interrupt(signal.SIGKILL, interrupt(signal.SIGINT, done + 1, *flags) + 1, *flags)
-    resumed = transcribe(*FLAGS, *flags)
+        line = f"run --model {tiny_ggml} --encoder cpu --threads 1 {FLAGS} {flags}"
+        with start(*COMMAND, *line.split(), cwd=tmp_path) as process:
+            until(lambda: journalled(tmp_path) >= 2)
+            process.send_signal(signal.SIGKILL)
+        interrupt(flags)
+    done = journalled(tmp_path)
+    assert done and not (tmp_path / "talk.json").exists()
+    resumed = transcribe(FLAGS, flags)
     assert (take_outputs(tmp_path), resumed.stdout) == (expected, unbroken.stdout)
-    before, after = (
-        int(run.stderr.split(" windows")[0].split()[-1]) for run in (unbroken, resumed)
-    )
-    assert after == before - done
+    assert windows_of(resumed) == windows_of(unbroken) - done
 
 
-def test_after_a_full_disk(transcribe, tmp_path):
-    transcribe(*FLAGS)
+def test_after_a_full_disk(transcribe, tiny_ggml, tmp_path, talk):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+    transcribe(FLAGS)
     expected = take_outputs(tmp_path)
-    done = transcribe(
-        *FLAGS, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
-    )
+    line = f"run --model {tiny_ggml} --encoder cpu --threads 1 {FLAGS}"
+    done = cli(*line.split(), status=1, preexec_fn=limit_files, cwd=tmp_path)
     assert "Free some disk space" in done.stderr
-    assert "Resuming" in transcribe(*FLAGS).stderr
+    assert "Resuming" in transcribe(FLAGS).stderr
     assert take_outputs(tmp_path) == expected
 
 
 @pytest.mark.parametrize("change", ["input", "model", "option"])
-def test_a_change_starts_afresh(transcribe, interrupt, tiny_path, tmp_path, change):
-    interrupt(signal.SIGKILL, 1)
+def test_a_change_starts_afresh(transcribe, interrupt, tiny_cpu_path, tmp_path, short_talk, change):
+    interrupt()
     if change == "input":
         shutil.copy(THANKS, tmp_path / "talk.wav")
-    flags = {"model": ["--model", tiny_path], "option": ["--clip-timestamps", "0,5"]}.get(
-        change, []
-    )
-    assert "Resuming" not in transcribe(*FLAGS, *flags).stderr
+    flags = {"input": [], "model": ["--model", tiny_cpu_path], "option": ["--clip-timestamps 0,5"]}
+    assert "Resuming" not in transcribe(FLAGS, *flags[change]).stderr
+
+
+def test_a_new_release_or_a_default_spelled_out_is_no_change(
+    transcribe, interrupt, monkeypatch, short_talk
+):
+    interrupt("--language English")
+    monkeypatch.setattr("whisper_ane.__version__", "9.0")
+    assert "Resuming" in transcribe(FLAGS, "-l en --vad --seed 0 --suppress-blank").stderr
+
+
+@pytest.mark.parametrize("damage", [b"\xff\xfe", b"[]", b'{"channel": null, "state": 1}'])
+def test_a_damaged_line_gives_a_message(transcribe, interrupt, tmp_path, short_talk, damage):
+    interrupt()
+    (journal,) = tmp_path.glob(".*.journal")
+    journal.write_bytes(journal.read_bytes() + damage + b"\n")
+    done = transcribe(FLAGS)
+    assert "is damaged" in done.stderr and words(done.stdout) == ["thank", "you", *WEATHER_WORDS]
+
+
+@pytest.mark.parametrize("run", RELEASED["runs"], ids=lambda run: run["flags"][:20])
+def test_a_journal_of_the_first_release_resumes(command, tiny, make, tmp_path, monkeypatch, run):
+    # A model's identity and kernels vary with the machine, so take those of the recorded run.
+    for name, value in RELEASED["model"].items():
+        monkeypatch.setattr(tiny, name, value)
+    monkeypatch.setattr("whisper_ane.cli.run.open_model", lambda arguments: nullcontext(tiny))
+    journal = make(run["name"], run["journal"])
+    done = command("run", ROOT / "tests/data/two-windows.opus", run["flags"], "--timings")
+    assert "Resuming" in done.stderr and windows_of(done) == 1 and not journal.exists()
+    stored = json.loads(run["journal"].splitlines()[1])["segments"]
+    assert stored[0]["text"].strip() in done.stdout.splitlines()[0]
+    assert words(done.stdout)[-4:] == WEATHER_WORDS[-4:]
 
 
 def test_format_version_1_opens_whole():

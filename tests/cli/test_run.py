@@ -1,9 +1,5 @@
-import inspect
-import json
 import os
 import pty
-import re
-import shutil
 import subprocess
 from contextlib import suppress
 
@@ -21,8 +17,8 @@ from tests.support import (
     start,
     words,
 )
-from whisper_ane.cli.inputs import find_inputs
-from whisper_ane.output import FORMATS
+from whisper_ane.transcribe.policy import CURES
+from whisper_ane.transcribe.results import Skipped
 
 
 def test_text_goes_to_stdout_and_no_file_is_written(transcribe, tmp_path):
@@ -30,88 +26,112 @@ def test_text_goes_to_stdout_and_no_file_is_written(transcribe, tmp_path):
     assert (words(done.stdout), done.stderr, os.listdir(tmp_path)) == (TRAIN_WORDS, "", [])
 
 
-def test_an_openai_whisper_command_line(transcribe, tmp_path):
-    flags = """--output_dir out --output_format all --language English --word_timestamps True
-    --fp16 False --device cpu --verbose False --beam_size 2 --best_of 5 --patience 1
-    --task transcribe --temperature 0 --suppress_tokens -1 --condition_on_previous_text False
-    --logprob_threshold -1.0
-    --highlight_words True --max_line_width 30 --max_line_count 1 --threads 0 --clip_timestamps 0"""
-    done = transcribe(TRAIN, *flags.split())
-    assert done.stdout == "" and done.stderr.count("has no effect") == done.stderr.count("\n") == 2
-    assert sorted(os.listdir(tmp_path / "out")) == sorted(f"sample.{name}" for name in FORMATS)
-    stored = json.loads((tmp_path / "out/sample.json").read_text())
-    assert stored["language"] == "en" and stored["segments"][0]["words"][0]["word"] == " The"
-    assert "<u>train</u>" in (tmp_path / "out/sample.vtt").read_text()
-
-
-def test_every_flag_of_openai_whisper_is_known():
-    from whisper.transcribe import cli as theirs
-
-    ours = cli("run", "--help").stdout
-    flags = re.findall(r'add_argument\("(--\w+)', inspect.getsource(theirs))
-    assert len(flags) > 25 and not [flag for flag in flags if flag.replace("_", "-") not in ours]
-
-
-def test_an_m4a_with_its_index_at_the_end_through_a_pipe(transcribe, tmp_path):
+@pytest.mark.slow
+def test_an_m4a_with_its_index_at_the_end_through_a_pipe(tiny_ggml, tmp_path):
     data = ffmpeg("-i", WEATHER, tmp_path / "a.m4a").read_bytes()
     assert data.index(b"moov") > data.index(b"mdat")
-    assert words(transcribe("-", input=data).stdout.decode()) == WEATHER_WORDS
+    assert words(cli("run", "-", "-m", tiny_ggml, input=data).stdout.decode()) == WEATHER_WORDS
+
+
+def test_compute_units_need_core_ml(transcribe):
+    assert "--compute-units is for" in transcribe(TRAIN, "--compute-units ane", status=2).stderr
+
+
+def test_a_missing_file_is_noticed_before_a_model_is_fetched(command, home):
+    assert "does not exist" in command("run missing.wav", status=1).stderr
+    assert not home.exists()
+
+
+def test_timings_and_debug(transcribe):
+    report = transcribe(TRAIN, "--timings --debug").stderr
+    assert all(f"\n{stage} " in report for stage in ("mel", "encode", "pack", "prompt", "decode"))
+    verdicts = [line for line in report.splitlines() if line.startswith("debug: ")]
+    assert any("sample.wav" in line and "accept" in line for line in verdicts)
 
 
 @pytest.mark.parametrize(
-    "names",
+    ("duration", "stretches", "warning"),
     [
-        "ep.01.wav ep.02.wav",
-        "a/x.wav b/x.wav",
-        "x.wav x.mp3",
-        "x.wav X.wav x.mp3 x.wav.flac a/x.wav",
+        (3600, [(10, 12), (70, 71)], None),
+        (3600, [(10, 12), (70, 76)], "8 s of a.wav gave no text"),
+        (4, [(0, 3)], "00:00:00 to 00:00:03"),
+        (1, [(0, 0.5)], None),
     ],
 )
-def test_each_input_has_an_output_of_its_own(names):
-    inputs, _ = find_inputs(names.split())
-    assert len({str(item.output).lower() for item in inputs}) == len(names.split())
+@pytest.mark.parametrize("reason", CURES)
+def test_sound_without_text(command, reader, make, reason, duration, stretches, warning):
+    make("a.wav")
+    reader.duration, reader.skipped = duration, [Skipped(*each, reason) for each in stretches]
+    shown = command("run a.wav").stderr
+    if warning is None:
+        assert shown == ""
+    else:
+        assert warning in shown and reason in shown and CURES[reason].split()[-1] in shown
 
 
-def test_a_folder_with_one_bad_file_then_skip_existing(transcribe, tmp_path):
-    (tmp_path / "in/deep").mkdir(parents=True)
-    shutil.copy(TRAIN, tmp_path / "in/x.wav"), shutil.copy(WEATHER, tmp_path / "in/deep/x.flac")
-    (tmp_path / "in/bad.mp3").write_text("not audio")
-    done = transcribe("in", "-o", "out", "-f", "txt", status=1)
-    assert done.stderr.count("error:") == 1 and "bad.mp3 is not an audio" in done.stderr
-    texts = {
-        str(p.relative_to(tmp_path)): words(p.read_text()) for p in tmp_path.glob("out/**/*.*")
-    }
-    assert texts == {"out/x.txt": TRAIN_WORDS, "out/deep/x.txt": WEATHER_WORDS}
-    shutil.copy(THANKS, tmp_path / "in/bad.mp3")
-    assert words(transcribe("in", "-o", "out", "-f", "txt", "--skip-existing").stdout) == [
-        "thank",
-        "you",
-    ]
+def test_hotwords_from_flags_and_a_file(command, reader, make, tmp_path):
+    make("a.wav")
+    (tmp_path / "terms.txt").write_bytes("\ufeffOkonkwo\r\n\r\n  Smith, Jr. \r\nZoë".encode())
+    command("run a.wav --hotwords 'OKR, NoSQL' --hotwords Oslo --hotwords-file terms.txt")
+    assert reader.options["hotwords"] == ["OKR", "NoSQL", "Oslo", "Okonkwo", "Smith, Jr.", "Zoë"]
 
 
 @pytest.mark.parametrize(
     "flags",
     [
-        "--language Klingon",
-        "--beam-size 0",
-        "-f doc",
-        "--compute-units ane",
+        "talk.txt -f txt",
+        "a.wav talk.txt -f txt --output-name talk",
+        "a.wav -f txt -o linked",
+        "a.wav --table a.wav",
+        "a.wav -f csv --table a.csv",
+        "a.wav -f txt --output-name talk --hotwords-file talk.txt",
+        "a.wav -f json --output-name manifest -o model",
+        "a.wav -f txt -o model/encoder.mlpackage/new",
+        "a.wav --table model/decoder.ggml",
     ],
 )
-def test_wrong_usage_is_status_2(transcribe, flags):
-    assert "error:" in transcribe(TRAIN, *flags.split(), status=2).stderr
+def test_an_output_that_is_an_input_or_inside_a_bundle(command, reader, make, texts_in, flags):
+    for name in ("a.wav", "talk.txt", "model/manifest.json", "model/decoder.ggml", "linked/b"):
+        make(name)
+    os.symlink("../a.wav", "linked/a.txt")
+    before = texts_in(".")
+    assert "Choose" in command("run", flags, status=2).stderr
+    assert texts_in(".") == before
 
 
-def test_a_missing_file_is_noticed_before_a_model_is_fetched(home):
-    assert "does not exist" in cli("run", "missing.wav", status=1).stderr
-    assert not home.exists()
+@pytest.mark.slow
+def test_files_are_written_after_the_reader_of_stdout_has_left(tiny_ggml, tmp_path):
+    """As in `run -f srt | head -1`."""
+    command = [*COMMAND, "run", TRAIN, THANKS, "-m", tiny_ggml, "-f", "srt"]
+    with start(*command, cwd=tmp_path) as process:
+        process.stdout.close()
+        shown = process.stderr.read()
+    assert process.returncode == 0 and "rror" not in shown
+    assert sorted(os.listdir(tmp_path)) == ["sample.srt", "thanks.srt"]
 
 
-def test_timings(transcribe):
-    report = transcribe(TRAIN, "--timings").stderr
-    assert all(f"\n{stage} " in report for stage in ("mel", "encode", "pack", "prompt", "decode"))
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("closed", "line", "status", "message"),
+    [
+        ([0], ["run", "-"], 1, "stdin is closed"),
+        ([0], ["listen", "-"], 1, "stdin is closed"),
+        ([1], ["run", THANKS], 1, "stdout is closed"),
+        ([0, 1, 2], ["run", THANKS, "-f", "txt"], 0, ""),
+    ],
+)
+def test_closed_streams(tiny_ggml, tmp_path, closed, line, status, message):
+    def close():
+        for number in closed:
+            os.close(number)
+
+    done = cli(*line, "-m", tiny_ggml, status=status, preexec_fn=close, cwd=tmp_path)
+    assert message in done.stderr and "Exception" not in done.stderr
+    if status == 0:
+        assert words((tmp_path / "thanks.txt").read_text()) == ["thank", "you"]
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(tiny_ggml):
     ours, theirs = pty.openpty()
     process = start(

@@ -1,5 +1,7 @@
 """The whisper-ane command: it finds the command, runs it, and turns errors into a status."""
 
+import os
+import shlex
 import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -55,6 +57,8 @@ def _dispatch(words: list[str]) -> int:
         print(f"{PROGRAM} {__version__}")
         return 0
     if command not in COMMANDS:
+        if command.startswith("-") or os.path.exists(command):
+            raise UsageError(f"A command comes first. Try `{PROGRAM} run {shlex.join(words)}`.")
         similar = get_close_matches(command, COMMANDS, n=1) or COMMANDS
         raise UsageError(f"There is no command {command!r}. Use {', '.join(similar)}.")
     parser = parser_of(command)

@@ -57,20 +57,23 @@ class Parser(argparse.ArgumentParser):
         """argparse asks this of each word in turn: which flag is it, if any?"""
         switch, self._last_switch = self._last_switch, None
         if switch and word.lower() in _BOOLEANS:
+            # `--vad False` is read as `--vad --no-vad`, so a switch never takes a file's name.
             return super()._parse_optional(self._switch_set_to(switch, word))
         if _NEGATIVE_NUMBERS.match(word):
             return None
         name, equals, value = word.partition("=")
         if not name.startswith("--") or " " in name:
             return super()._parse_optional(word)
-        flag = self._full_name(name.replace("_", "-"))
+        flag = self.full_name(name)
         if self._is_switch(flag):
             if equals:
                 return super()._parse_optional(self._switch_set_to(flag, value))
             self._last_switch = flag
         return super()._parse_optional(flag + equals + value)
 
-    def _full_name(self, name: str) -> str:
+    def full_name(self, name: str) -> str:
+        """The flag that `name` stands for, which may be abbreviated or have underscores."""
+        name = name.replace("_", "-")
         matches = [flag for flag in self.flags if flag.startswith(name)]
         if name in matches or not matches:
             return name

@@ -1,16 +1,20 @@
-"""What became of each input of `run`: the closing summary and the --table file."""
+"""What became of each input of `run`: warnings, the closing summary and the --table file."""
 
 import csv
 import io
-from collections import Counter
+import logging
+import os
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from whisper_ane.cli.inputs import Input, Search
 from whisper_ane.cli.outputs import Outputs
 from whisper_ane.cli.terminal import complain, say
+from whisper_ane.common.errors import StorageError
 from whisper_ane.common.files import write_output
 from whisper_ane.output.formats import clock, line_of
-from whisper_ane.transcribe.results import Result
+from whisper_ane.transcribe.policy import CURES
+from whisper_ane.transcribe.results import Result, Skipped
 
 COLUMNS = (
     "file", "status", "duration", "language", "speakers", "seconds_without_text", "outputs",
@@ -18,6 +22,30 @@ COLUMNS = (
 )  # fmt: skip
 _LONGEST_CELL = 32_000  # characters; Excel holds 32,767
 _MOST_NAMED = 10
+# Sound without text is worth a warning from this many seconds, or this share of a short recording.
+_NOTABLE_SECONDS, _NOTABLE_SHARE = 5.0, 0.25
+
+log = logging.getLogger(__name__)
+
+
+def warn_about_skipped_sound(name: str, result: Result) -> None:
+    """One warning for each reason that matters, with its cure."""
+    total = _seconds(result.skipped)
+    if total < max(1.0, min(_NOTABLE_SECONDS, _NOTABLE_SHARE * result.duration)):
+        return
+    by_reason: dict[str, list[Skipped]] = defaultdict(list)
+    for stretch in result.skipped:
+        by_reason[stretch.reason].append(stretch)
+    for reason, stretches in by_reason.items():
+        if _seconds(stretches) < total / 10:
+            continue
+        longest = max(stretches, key=lambda stretch: stretch.end - stretch.start)
+        where = "the longest stretch is " if len(stretches) > 1 else ""
+        where += f"{_time(longest.start)} to {_time(longest.end)}"
+        log.warning(
+            "%.0f s of %s gave no text (%s; %s). %s",
+            _seconds(stretches), name, reason, where, CURES[reason],
+        )  # fmt: skip
 
 
 class Report:
@@ -26,6 +54,8 @@ class Report:
         # An input stays unfinished if the run is interrupted before its turn.
         self._rows = {item: {"file": item.path, "status": "unfinished"} for item in search.inputs}
         self._seconds_done = 0.0
+        if table:
+            _require_writable(table)
 
     def done(self, item: Input, result: Result) -> None:
         self._seconds_done += result.duration
@@ -43,6 +73,8 @@ class Report:
         return [row["file"] for row in self._rows.values() if row["status"] == "failed"]
 
     def finish(self) -> None:
+        if {row["status"] for row in self._rows.values()} == {"unfinished"}:
+            return  # the run never began, so an earlier table is worth more
         if self._search.searched_folders or len(self._rows) > 1:
             say(self._summary())
         if self._table:
@@ -60,7 +92,7 @@ class Report:
         counts = Counter(row["status"] for row in self._rows.values())
         parts = [f"{counts[status]} {status}" for status in ("done", "skipped", "failed")]
         if counts["done"]:
-            parts[0] += f" ({clock(round(self._seconds_done))[:-4]} of audio)"
+            parts[0] += f" ({_time(self._seconds_done)} of audio)"
         if counts["unfinished"]:
             parts.append(f"{counts['unfinished']} unfinished")
         lines = [f"Files: {', '.join(parts)}."]
@@ -68,9 +100,9 @@ class Report:
             lines.append(f"Failed: {_first_few(self.failures)}")
         if others := self._search.passed_over:
             kinds = Counter(map(_kind_of, others)).most_common()
+            listed = _first_few([f"{count} {kind}" for kind, count in kinds])
             lines.append(
-                f"{len(others)} passed over as not audio or video: "
-                f"{_first_few([f'{count} {kind}' for kind, count in kinds])}. "
+                f"Passed over as not audio or video: {len(others)} ({listed}). "
                 "Name a file to have it tried."
             )
         return "\n".join(lines)
@@ -84,13 +116,29 @@ class Report:
         return text.getvalue()
 
 
+def _require_writable(path: Path) -> None:
+    """The table is written last, and a long run should not end in this error."""
+    nearest = next(place for place in (path, *path.absolute().parents) if os.path.exists(place))
+    is_right_kind = nearest.is_dir() != (nearest == path)
+    if not (is_right_kind and os.access(nearest, os.W_OK)):
+        raise StorageError(f"Cannot write {path}. Name a file in a place that you can write to.")
+
+
+def _seconds(stretches: list[Skipped]) -> float:
+    return sum(stretch.end - stretch.start for stretch in stretches)
+
+
+def _time(seconds: float) -> str:
+    return clock(round(seconds))[:-4]
+
+
 def _describe(result: Result) -> dict[str, str]:
     speakers = {segment.speaker for segment in result.segments if segment.speaker}
     return {
         "duration": f"{result.duration:.2f}",
         "language": result.language or "",
         "speakers": str(len(speakers) or ""),
-        "seconds_without_text": f"{sum(each.end - each.start for each in result.skipped):.2f}",
+        "seconds_without_text": f"{_seconds(result.skipped):.2f}",
         "text": " ".join(map(line_of, result.segments))[: _LONGEST_CELL + 1],
     }
 

@@ -42,7 +42,7 @@ def open_journal(
         typed = _as_in_first_release(options, arguments)
         earlier_keys.append(_hash([digest, "0.1.0", *made_with, typed]))
     name = hashlib.sha256(os.fsencode(stem.name)).hexdigest()[:16]
-    return Journal(stem.with_name(f".whisper-ane-{name}.journal"), key)
+    return Journal(stem.with_name(f".whisper-ane-{name}.journal"), key, earlier_keys)
 
 
 def changed_options(options: dict[str, Any]) -> dict[str, Any]:

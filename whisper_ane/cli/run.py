@@ -4,21 +4,25 @@ import argparse
 import logging
 import os
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.source import missing_file
 from whisper_ane.cli import existing, terminal, whisper_flags
-from whisper_ane.cli.flags import add_runtime_flags, add_switch, open_model
+from whisper_ane.cli.cluster import Cluster
+from whisper_ane.cli.flags import add_runtime_flags, add_switch, model_settings, open_model
 from whisper_ane.cli.inputs import STDIN, Input, find_inputs
 from whisper_ane.cli.outputs import Outputs, add_output_flags
-from whisper_ane.cli.report import Report
+from whisper_ane.cli.report import Report, warn_about_skipped_sound
 from whisper_ane.cli.resume import open_journal
 from whisper_ane.cli.terminal import ProgressBars, complain, say
 from whisper_ane.cli.transcription_flags import add_transcription_flags, given_transcription_options
 from whisper_ane.common.errors import AudioError, CoreMLError, OptionError, StorageError
 from whisper_ane.output.formats import clock
+from whisper_ane.transcribe.journal import Journal
 from whisper_ane.transcribe.options import TranscribeOptions, transcribe_options
 from whisper_ane.transcribe.results import Result, Segment
 
@@ -48,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("many files").add_argument
     add("--skip-existing", action="store_true", help="skip inputs whose files are all there")
     add("--table", metavar="FILE", help="write a CSV file with a row for each input")
+    add("--cluster", metavar="ADDRESS", help="share the files among a Dask scheduler's workers")
     add_transcription_flags(parser, TranscribeOptions)
     whisper_flags.add_whisper_flags(parser)
 
@@ -82,8 +87,11 @@ class _Run:
         for problem in self._search.problems:
             complain(problem)
         try:
-            if items := [item for item in self._search.inputs if self._prepare(item)]:
-                self._transcribe(items)
+            items = [item for item in self._search.inputs if self._prepare(item)]
+            if items and self._arguments.cluster is not None:
+                self._transcribe_on_cluster(items)
+            elif items:
+                self._transcribe_here(items)
         finally:
             self._report.finish()
         return 1 if self._search.problems or self._report.failures else 0
@@ -103,45 +111,64 @@ class _Run:
             return False
         return True
 
-    def _transcribe(self, items: list[Input]) -> None:
-        with open_model(self._arguments) as model:
+    def _transcribe_here(self, items: list[Input]) -> None:
+        by_audio = {_audio_of(item): item for item in items}
+        journals: dict[Input, Journal | None] = {}
+
+        def journal_for(audio: str | BinaryIO) -> Journal | None:
+            item = by_audio[audio]
+            if self._outputs.formats:
+                stem = self._outputs.stem(item)
+                journals[item] = open_journal(item.path, stem, model, options, self._arguments)
+            return journals.get(item)
+
+        with open_model(self._arguments) as model, ProgressBars() as bars:
             options = whisper_flags.fitted_to_languages(self._options, model.languages)
-            for item in items:
-                self._announce(item)
-                journal = None
-                if self._outputs.formats:
-                    stem = self._outputs.stem(item)
-                    journal = open_journal(item.path, stem, model, options, self._arguments)
-                if journal and journal.position():
-                    position = clock(journal.position() / SAMPLE_RATE)[:-4]
-                    log.info("Resuming %s at %s.", item.path, position)
-                audio = sys.stdin.buffer if item.path == STDIN else item.path
-                try:
-                    with ProgressBars(Path(item.path).name) as bars:
-                        segments = model.segments(
-                            audio, on_progress=bars, journal=journal, **options
-                        )
-                        for segment in segments:
-                            self._show(segment)
-                    self._save(item, segments.result())
-                except _INPUT_ERRORS as error:
-                    self._report.failed(item, error)
-                else:
+            transcriptions = model.transcriptions(
+                list(by_audio), journal=journal_for, on_progress=bars, **options
+            )
+            for audio, transcription in transcriptions:
+                item = by_audio[audio]
+                journal = journals.pop(item, None)
+                bars.title = Path(item.path).name
+                with self._working_on(item), bars:
+                    if journal and journal.position():
+                        position = clock(journal.position() / SAMPLE_RATE)[:-4]
+                        log.info("Resuming %s at %s.", item.path, position)
+                    self._show(transcription)
+                    self._save(item, transcription.result())
                     if journal:
                         journal.discard()
 
-    def _announce(self, item: Input) -> None:
+    def _transcribe_on_cluster(self, items: list[Input]) -> None:
+        settings = model_settings(self._arguments)
+        with Cluster(self._arguments.cluster, settings, self._options) as cluster:
+            replies = cluster.replies([item.path for item in items])
+            for item, reply in zip(items, replies, strict=True):
+                with self._working_on(item):
+                    result = cluster.outcome(reply)
+                    self._show(result.segments)
+                    self._save(item, result)
+
+    @contextmanager
+    def _working_on(self, item: Input) -> Iterator[None]:
         if len(self._search.inputs) > 1:
             say(f"==> {item.path}")
+        try:
+            yield
+        except _INPUT_ERRORS as error:
+            self._report.failed(item, error)
 
-    def _show(self, segment: Segment) -> None:
-        if self._verbose is not False:
-            self._outputs.show_segment(segment, with_times=bool(self._verbose))
+    def _show(self, segments: Iterable[Segment]) -> None:
+        for segment in segments:
+            if self._verbose is not False:
+                self._outputs.show_segment(segment, with_times=bool(self._verbose))
 
     def _save(self, item: Input, result: Result) -> None:
         self._outputs.write(result, item, audio=None if item.path == STDIN else item.path)
         existing.remember_source(self._outputs, item)
         self._report.done(item, result)
+        warn_about_skipped_sound(item.path, result)
         if self._arguments.timings:
             say(_describe_timings(result))
 
@@ -158,11 +185,13 @@ def _checked_options(arguments: argparse.Namespace, needs_words: bool) -> dict[s
 
 def _require_input(path: str) -> None:
     if path == STDIN:
-        terminal.require_open_stdin()
-        if sys.stdin.isatty():
-            raise AudioError("Nothing is piped to stdin. Name a file, or use `whisper-ane listen`.")
+        terminal.require_piped_stdin("Name a file, or use `whisper-ane listen`.")
     elif not os.path.exists(path):
         raise missing_file(path)
+
+
+def _audio_of(item: Input) -> str | BinaryIO:
+    return sys.stdin.buffer if item.path == STDIN else item.path
 
 
 def _describe_timings(result: Result) -> str:

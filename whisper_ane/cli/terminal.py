@@ -119,9 +119,11 @@ def _replace_closed_streams() -> None:
             setattr(sys, name, os.fdopen(number, "r" if name == "stdin" else "w", closefd=False))
 
 
-def require_open_stdin() -> None:
+def require_piped_stdin(cure: str) -> None:
     if sys.__stdin__ is None:
-        raise AudioError("stdin is closed. Pipe the audio to it.")
+        raise AudioError(f"stdin is closed. {cure}")
+    if sys.stdin.isatty():
+        raise AudioError(f"Nothing is piped to stdin. {cure}")
 
 
 def give_up_on_stdout(error: OSError) -> None:
