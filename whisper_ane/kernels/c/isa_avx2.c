@@ -10,17 +10,19 @@
 #endif
 
 #define KERNELS avx2_kernels
-enum { LANES = 8, TILE = 5, VECTORS = 1, FLOAT_TILE = 2, WEIGHT_OFFSET = 0 };
+enum { LANES = 8, TILE = 5, VECTORS = 2, FLOAT_TILE = 3, WEIGHT_OFFSET = 128 };
 #include "vector_types.h"
 
 typedef const int8_t *quad;
 INLINE quad load_quad(const int8_t *x) { return x; }
 
 INLINE vf splat(float x) { return _mm256_set1_ps(x); }
-INLINE vf fused(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
-INLINE vf larger(vf a, vf b) { return _mm256_max_ps(a, b); }
-INLINE bool any_above(vf v, vf limit) { return _mm256_movemask_ps(_mm256_cmp_ps(v, limit, _CMP_GT_OQ)); }
-INLINE vi nearest(vf v) { return (vi)_mm256_cvtps_epi32(v); }
+INLINE vf vec_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE vf vec_max(vf a, vf b) { return _mm256_max_ps(a, b); }
+INLINE bool any_above(vf v, vf limit) {
+    return _mm256_movemask_ps(_mm256_cmp_ps(v, limit, _CMP_GT_OQ));
+}
+INLINE vi round_to_int(vf v) { return (vi)_mm256_cvtps_epi32(v); }
 INLINE vf load_halves(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }
 INLINE void store_halves(void *p, vf v) { _mm_storeu_si128(p, _mm256_cvtps_ph(v, 0)); }
 INLINE vi load_bytes(const void *p) { return (vi)_mm256_cvtepi8_epi32(_mm_loadl_epi64(p)); }
@@ -38,8 +40,17 @@ INLINE float max_of(vf v) {
 }
 
 INLINE void store_bytes(void *p, vi v) {
-    __m128i x = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)v), _mm256_extracti128_si256((__m256i)v, 1));
+    __m128i x = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)v),
+                                _mm256_extracti128_si256((__m256i)v, 1));
     _mm_storel_epi64(p, _mm_packs_epi16(x, x));
+}
+
+INLINE void store_block_bytes(int8_t *p, const vi v[4]) {
+    __m256i low = _mm256_packs_epi32((__m256i)v[0], (__m256i)v[1]);
+    __m256i high = _mm256_packs_epi32((__m256i)v[2], (__m256i)v[3]);
+    __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7); /* packing works on each half */
+    _mm256_storeu_si256((void *)p,
+                        _mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), order));
 }
 
 INLINE vi load_rows(const uint8_t *p, size_t stride) {
@@ -56,24 +67,29 @@ INLINE vi sum_fours(vi a, vi b, vi c, vi d) {
     return pair_low(ab, cd) + pair_high(ab, cd);
 }
 
-/* The instruction multiplies unsigned by signed bytes, so a weight's sign moves to its input. */
-INLINE vi dot_bytes(vi sum, __m256i w, __m256i x, signs known) {
-    __m256i pairs = known == POSITIVE_WEIGHTS  ? _mm256_maddubs_epi16(w, x)
-                    : known == POSITIVE_INPUTS ? _mm256_maddubs_epi16(x, w)
-                                               : _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(x, w));
+INLINE vi offset_weights(vi w) { return w ^ (int32_t)0x80808080; }
+
+/* The instruction adds two neighbouring products in 16 bits. With weights up to 255, that cannot
+   saturate as long as the two inputs' magnitudes add up to 128 at most. */
+INLINE vf input_range(vf magnitudes) { return magnitudes + _mm256_permute_ps(magnitudes, 0xb1); }
+
+INLINE vi dot_bytes(vi sum, __m256i w, __m256i x, signedness which) {
+    __m256i pairs =
+        which == UNSIGNED_WEIGHTS ? _mm256_maddubs_epi16(w, x) : _mm256_maddubs_epi16(x, w);
     sum += (vi)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
     __asm__("" : "+x"(sum)); /* keeps the compiler from regrouping the sums, which spills */
     return sum;
 }
 
 INLINE vi dot_quad(vi sum, vi w, quad x) {
-    return dot_bytes(sum, (__m256i)w, _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)x)), ANY_SIGNS);
+    return dot_bytes(sum, (__m256i)w, _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)x)),
+                     UNSIGNED_WEIGHTS);
 }
 
-INLINE vi dot_word(vi sum, vi w, quad x, int word, signs known) {
+INLINE vi dot_word(vi sum, vi w, quad x, int word, signedness which) {
     int32_t four;
     memcpy(&four, x + 4 * word, 4);
-    return dot_bytes(sum, (__m256i)w, _mm256_set1_epi32(four), known);
+    return dot_bytes(sum, (__m256i)w, _mm256_set1_epi32(four), which);
 }
 
 #include "table.h"

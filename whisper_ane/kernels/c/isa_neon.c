@@ -19,12 +19,12 @@ typedef int8x16_t quad;
 INLINE quad load_quad(const int8_t *x) { return vld1q_s8(x); }
 
 INLINE vf splat(float x) { return vdupq_n_f32(x); }
-INLINE vf fused(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
-INLINE vf larger(vf a, vf b) { return vmaxq_f32(a, b); }
+INLINE vf vec_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
+INLINE vf vec_max(vf a, vf b) { return vmaxq_f32(a, b); }
 INLINE float sum_of(vf v) { return vaddvq_f32(v); }
 INLINE float max_of(vf v) { return vmaxvq_f32(v); }
 INLINE bool any_above(vf v, vf limit) { return vmaxvq_u32(vcgtq_f32(v, limit)); }
-INLINE vi nearest(vf v) { return vcvtnq_s32_f32(v); }
+INLINE vi round_to_int(vf v) { return vcvtnq_s32_f32(v); }
 INLINE vf load_halves(const void *p) { return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(p))); }
 INLINE void store_halves(void *p, vf v) { vst1_u8(p, vreinterpret_u8_f16(vcvt_f16_f32(v))); }
 
@@ -40,16 +40,36 @@ INLINE void store_bytes(void *p, vi v) {
     memcpy(p, &word, 4);
 }
 
-INLINE vi load_rows(const uint8_t *p, size_t stride) { return (void)stride, (vi)vld1q_u8(p); }
+INLINE void store_block_bytes(int8_t *p, const vi v[8]) {
+    UNROLLED
+    for (int i = 0; i < 8; i += 4) {
+        int16x8_t low = vuzp1q_s16((int16x8_t)v[i], (int16x8_t)v[i + 1]);
+        int16x8_t high = vuzp1q_s16((int16x8_t)v[i + 2], (int16x8_t)v[i + 3]);
+        vst1q_s8(p + i * LANES, vuzp1q_s8((int8x16_t)low, (int8x16_t)high));
+    }
+}
+
+INLINE vi load_rows(const uint8_t *p, size_t stride) {
+    (void)stride; /* a vector holds one row */
+    return (vi)vld1q_u8(p);
+}
+
 INLINE vi zip_low(vi a, vi b) { return vzip1q_s32(a, b); }
 INLINE vi zip_high(vi a, vi b) { return vzip2q_s32(a, b); }
 INLINE vi pair_low(vi a, vi b) { return (vi)vzip1q_s64((int64x2_t)a, (int64x2_t)b); }
 INLINE vi pair_high(vi a, vi b) { return (vi)vzip2q_s64((int64x2_t)a, (int64x2_t)b); }
-INLINE vi sum_fours(vi a, vi b, vi c, vi d) { return vpaddq_s32(vpaddq_s32(a, b), vpaddq_s32(c, d)); }
+INLINE vi sum_fours(vi a, vi b, vi c, vi d) {
+    return vpaddq_s32(vpaddq_s32(a, b), vpaddq_s32(c, d));
+}
+
+/* Arm multiplies signed by signed bytes, so the operands need no preparing. */
+INLINE vi offset_weights(vi w) { return w; }
+INLINE vf input_range(vf magnitudes) { return magnitudes; }
+
 INLINE vi dot_quad(vi sum, vi w, quad x) { return vdotq_s32(sum, (int8x16_t)w, x); }
 
-INLINE vi dot_word(vi sum, vi w, quad x, int word, signs known) {
-    (void)known;
+INLINE vi dot_word(vi sum, vi w, quad x, int word, signedness which) {
+    (void)which;
     switch (word) {
     case 0: return vdotq_laneq_s32(sum, (int8x16_t)w, x, 0);
     case 1: return vdotq_laneq_s32(sum, (int8x16_t)w, x, 1);

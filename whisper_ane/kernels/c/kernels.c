@@ -14,19 +14,21 @@ const char OUT_OF_MEMORY[] = "out of memory";
 int supported_instruction_sets(instruction_set found[MAX_INSTRUCTION_SETS]) {
     int count = 0;
 #if defined(__x86_64__)
-    unsigned a, b, c, d, saved;
-    const unsigned basics = bit_OSXSAVE | bit_FMA | bit_F16C;
-    if (!__get_cpuid(1, &a, &b, &c, &d) || (c & basics) != basics) return 0;
-    __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0)); /* the registers that the OS preserves */
-    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) return 0;
-    const unsigned wide = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
-    if ((saved & 0xe6) == 0xe6 && (b & wide) == wide && (c & bit_AVX512VNNI))
+    unsigned eax, ebx, ecx, edx, saved;
+    const unsigned required = bit_OSXSAVE | bit_FMA | bit_F16C;
+    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || (ecx & required) != required) return 0;
+    __asm__("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0)); /* the registers that the OS preserves */
+    if (!__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx)) return 0;
+    const unsigned avx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
+    if ((saved & 0xe6) == 0xe6 && (ebx & avx512) == avx512 && (ecx & bit_AVX512VNNI))
         found[count++] = (instruction_set){"avx512", avx512_kernels};
-    if ((saved & 6) == 6 && (b & bit_AVX2)) found[count++] = (instruction_set){"avx2", avx2_kernels};
+    if ((saved & 6) == 6 && (ebx & bit_AVX2))
+        found[count++] = (instruction_set){"avx2", avx2_kernels};
 #elif defined(__aarch64__) && defined(__APPLE__)
     found[count++] = (instruction_set){"neon", neon_kernels}; /* every Apple Silicon Mac has sdot */
 #elif defined(__aarch64__) && defined(__linux__)
-    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) found[count++] = (instruction_set){"neon", neon_kernels};
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+        found[count++] = (instruction_set){"neon", neon_kernels};
 #else
     (void)found;
 #endif

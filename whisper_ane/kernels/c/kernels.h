@@ -10,18 +10,25 @@
 
 #include "pool.h"
 
-/* A buffer (`data` is NULL when it is left out), a number, or a list of `count` buffers. */
-typedef struct argument {
+/* `data` is NULL when an optional buffer is left out. */
+typedef struct {
     void *data;
     size_t bytes;
-    double number;
-    struct argument *items;
+} buffer;
+
+typedef struct {
+    buffer *items;
     int count;
+} buffer_list;
+
+typedef union {
+    buffer buffer;
+    buffer_list list;
+    double number;
 } argument;
 
 typedef struct call {
     pool *threads;
-    const argument *args;
     void (*before_long_work)(struct call *); /* lets Python release its lock */
 } call;
 
@@ -29,7 +36,7 @@ typedef struct call {
    n number. `run` checks the sizes and returns NULL, or what was wrong. */
 typedef struct {
     const char *name, *signature;
-    const char *(*run)(call *);
+    const char *(*run)(call *, const argument *);
 } kernel;
 
 typedef struct {

@@ -19,8 +19,8 @@ static void release_gil(call *c) {
     if (!self->released) self->released = PyEval_SaveThread();
 }
 
-static bool take_buffer(python_call *c, PyObject *object, int flags, argument *out) {
-    *out = (argument){0};
+static bool take_buffer(python_call *c, PyObject *object, int flags, buffer *out) {
+    *out = (buffer){0};
     if (object == Py_None) return true;
     Py_buffer *view = &c->views[c->held];
     if (!object || PyObject_GetBuffer(object, view, flags) < 0) return false;
@@ -32,19 +32,19 @@ static bool take_buffer(python_call *c, PyObject *object, int flags, argument *o
 
 /* Lists arrive as tuples, whose length cannot change between counting and reading. */
 static bool take_arguments(python_call *c, const char *signature, PyObject *const *objects,
-                           argument *args, argument *items) {
+                           argument *args, buffer *items) {
     for (int i = 0; signature[i]; i++) {
         if (signature[i] == 'n') {
-            args[i] = (argument){.number = PyFloat_AsDouble(objects[i])};
+            args[i].number = PyFloat_AsDouble(objects[i]);
             if (args[i].number == -1 && PyErr_Occurred()) return false;
         } else if (signature[i] == 'l') {
-            args[i] = (argument){.items = items, .count = (int)PyTuple_Size(objects[i])};
-            for (int j = 0; j < args[i].count; j++)
+            args[i].list = (buffer_list){items, (int)PyTuple_Size(objects[i])};
+            for (int j = 0; j < args[i].list.count; j++)
                 if (!take_buffer(c, PyTuple_GetItem(objects[i], j), PyBUF_SIMPLE, items++))
                     return false;
         } else {
             int flags = signature[i] == 'w' ? PyBUF_WRITABLE : PyBUF_SIMPLE;
-            if (!take_buffer(c, objects[i], flags, &args[i])) return false;
+            if (!take_buffer(c, objects[i], flags, &args[i].buffer)) return false;
         }
     }
     return true;
@@ -61,17 +61,18 @@ static PyObject *run_kernel(PyObject *self, PyObject *const *objects, Py_ssize_t
         if (length < 0) return NULL;
         buffers += (size_t)length;
     }
-    argument args[MAX_ARGUMENTS], stack_items[VIEWS_ON_STACK], *items = stack_items;
+    argument args[MAX_ARGUMENTS];
+    buffer stack_items[VIEWS_ON_STACK], *items = stack_items;
     Py_buffer stack_views[VIEWS_ON_STACK];
     pool *threads = PyCapsule_GetPointer(PyCapsule_GetContext(self), POOL_NAME);
-    python_call c = {{threads, args, release_gil}, NULL, stack_views, 0};
+    python_call c = {.base = {threads, release_gil}, .views = stack_views};
     if (buffers > VIEWS_ON_STACK) {
-        c.views = PyMem_Malloc(buffers * (sizeof(Py_buffer) + sizeof(argument)));
+        c.views = PyMem_Malloc(buffers * (sizeof(Py_buffer) + sizeof(buffer)));
         if (!c.views) return PyErr_NoMemory();
-        items = (argument *)(c.views + buffers);
+        items = (buffer *)(c.views + buffers);
     }
     bool ok = take_arguments(&c, k->signature, objects, args, items);
-    const char *problem = ok ? k->run(&c.base) : NULL;
+    const char *problem = ok ? k->run(&c.base, args) : NULL;
     if (c.released) PyEval_RestoreThread(c.released);
     while (c.held) PyBuffer_Release(&c.views[--c.held]);
     if (c.views != stack_views) PyMem_Free(c.views);
@@ -84,7 +85,8 @@ static void free_pool(PyObject *capsule) { pool_destroy(PyCapsule_GetPointer(cap
 static void drop_pool(PyObject *capsule) { Py_XDECREF((PyObject *)PyCapsule_GetContext(capsule)); }
 
 static bool add_kernel(PyObject *functions, const kernel *k, PyObject *shared_pool) {
-    static PyMethodDef method = {"kernel", (PyCFunction)(void (*)(void))run_kernel, METH_FASTCALL, NULL};
+    static PyMethodDef method = {"kernel", (PyCFunction)(void (*)(void))run_kernel, METH_FASTCALL,
+                                 NULL};
     PyObject *capsule = PyCapsule_New((void *)k, NULL, drop_pool);
     if (!capsule) return false;
     PyCapsule_SetContext(capsule, Py_NewRef(shared_pool));
@@ -120,11 +122,13 @@ static PyObject *bind(PyObject *Py_UNUSED(module), PyObject *arguments) {
 static PyObject *instruction_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
     instruction_set sets[MAX_INSTRUCTION_SETS] = {{0}};
     int count = supported_instruction_sets(sets);
-    return Py_BuildValue(count == 2 ? "[ss]" : count == 1 ? "[s]" : "[]", sets[0].name, sets[1].name);
+    const char *formats[MAX_INSTRUCTION_SETS + 1] = {"[]", "[s]", "[ss]"};
+    return Py_BuildValue(formats[count], sets[0].name, sets[1].name);
 }
 
 static PyMethodDef methods[] = {
-    {"bind", bind, METH_VARARGS, "bind(instruction_set, threads): the kernels by name, on one pool"},
+    {"bind", bind, METH_VARARGS,
+     "bind(instruction_set, threads): the kernels by name, on one pool"},
     {"instruction_sets", instruction_sets, METH_NOARGS, "What this processor can run, best first"},
     {0},
 };

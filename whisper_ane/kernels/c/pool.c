@@ -13,9 +13,9 @@ enum {
     CACHE_LINE = 128,
     WORKER_SPIN_NS = 200000, /* spans the Python between two kernels */
     CALLER_SPIN_NS = 60000,
-    STALL_NS = 700000,       /* a wait this long means that the worker lost its core */
-    SOLO_PER_STALL = 8,      /* time spent working alone, as a multiple of the time lost */
-    SOLO_CREDIT_NS = 30000000,
+    STALL_NS = 700000,         /* a wait this long means that the worker lost its core */
+    SOLO_PER_STALL = 8,        /* time spent working alone, as a multiple of the time lost */
+    SOLO_CREDIT_NS = 30000000, /* so that one stall is forgiven */
     SOLO_LIMIT_NS = 200000000,
 };
 
@@ -71,7 +71,8 @@ static void relax(void) {
 #endif
 }
 
-static void drain(pool *p, int thread) {
+/* Runs the thread's own share of the pieces, then steals from the other shares. */
+static void run_pieces(pool *p, int thread) {
     for (int i = 0; i < p->threads; i++) {
         share *s = &p->shares[(thread + i) % p->threads];
         int piece;
@@ -80,23 +81,24 @@ static void drain(pool *p, int thread) {
     }
 }
 
-static bool has_news(pool *p, unsigned last_job) {
+static bool should_wake(pool *p, unsigned last_job) {
     return JOB_OF(atomic_load(&p->state)) != last_job || atomic_load(&p->stopping);
 }
 
 static void await_job(pool *p, unsigned last_job) {
     int64_t deadline = now_ns() + WORKER_SPIN_NS;
-    for (int spins = 1; !has_news(p, last_job); spins++) {
+    for (int spins = 1; !should_wake(p, last_job); spins++) {
         relax();
         if (spins % 64 || now_ns() < deadline) continue;
         pthread_mutex_lock(&p->lock);
         atomic_fetch_add(&p->sleepers, 1);
-        while (!has_news(p, last_job)) pthread_cond_wait(&p->work_ready, &p->lock);
+        while (!should_wake(p, last_job)) pthread_cond_wait(&p->work_ready, &p->lock);
         atomic_fetch_sub(&p->sleepers, 1);
         pthread_mutex_unlock(&p->lock);
     }
 }
 
+/* Taking the lock first ensures that a thread which is about to sleep is woken too. */
 static void wake(pool *p, pthread_cond_t *condition) {
     pthread_mutex_lock(&p->lock);
     pthread_mutex_unlock(&p->lock);
@@ -110,10 +112,11 @@ static void *work(void *argument) {
         await_job(p, last_job);
         if (atomic_load(&p->stopping)) return NULL;
         unsigned state = atomic_load(&p->state);
-        while ((state & OPEN) && !atomic_compare_exchange_weak(&p->state, &state, state + 1)) {}
+        while ((state & OPEN) && !atomic_compare_exchange_weak(&p->state, &state, state + 1)) {
+        }
         last_job = JOB_OF(state);
         if (!(state & OPEN)) continue;
-        drain(p, self->index);
+        run_pieces(p, self->index);
         atomic_fetch_sub(&p->state, 1);
         if (atomic_load(&p->caller_asleep)) wake(p, &p->work_done);
     }
@@ -203,7 +206,7 @@ static bool run_together(pool *p, piece_fn fn, const void *job, int pieces) {
     }
     atomic_fetch_add(&p->state, JOB_STEP | OPEN);
     if (atomic_load(&p->sleepers)) wake(p, &p->work_ready);
-    drain(p, 0);
+    run_pieces(p, 0);
     await_workers(p, began);
     return true;
 }

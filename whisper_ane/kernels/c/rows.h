@@ -1,66 +1,68 @@
 /* Operations on one row at a time. */
 
-/* out, x, gain, bias */
-static const char *layer_norm(call *c) {
-    const argument *a = c->args;
-    const size_t width = COUNT(a[2], float), total = COUNT(a[1], float);
-    REQUIRE(valid_width(F32, (int)width) && a[3].bytes == a[2].bytes && total % width == 0 && a[0].bytes == a[1].bytes);
+static const char *layer_norm(call *c, buffer out, buffer x, buffer gain, buffer bias) {
+    const size_t width = COUNT(gain, float), total = COUNT(x, float);
+    REQUIRE(valid_width(F32, (int)width) && bias.bytes == gain.bytes);
+    REQUIRE(total % width == 0 && out.bytes == x.bytes);
+    expect_work(c, 32.0 * total);
     for (size_t i = 0; i < total; i += width)
-        normalize((float *)a[0].data + i, (float *)a[1].data + i, a[2].data, a[3].data, (int)width);
+        layer_norm_row((float *)out.data + i, (float *)x.data + i, gain.data, bias.data,
+                       (int)width);
     return NULL;
 }
 
-/* out, weights, storage, width, tokens, position embeddings or nothing, positions */
-static const char *embed(call *c) {
-    const argument *a = c->args;
-    const storage kind = (storage)a[2].number;
-    const int width = (int)a[3].number;
-    const int32_t *tokens = a[4].data, *positions = a[6].data;
-    const size_t count = COUNT(a[4], int32_t);
-    REQUIRE(valid_width(kind, width) && COUNT(a[0], float) == count * width && (!a[5].data || a[6].bytes == a[4].bytes));
+/* Looks tokens up in `table`. The positional embedding and the positions are optional. */
+static const char *embed(call *c, buffer out, buffer table, storage kind, int width, buffer tokens,
+                         buffer positional_embedding, buffer positions) {
+    (void)c;
+    const size_t count = COUNT(tokens, int32_t);
+    REQUIRE(valid_width(kind, width) && COUNT(out, float) == count * width);
+    REQUIRE(!positional_embedding.data || positions.bytes == tokens.bytes);
     const size_t stride = row_bytes(kind, width);
     for (size_t t = 0; t < count; t++) {
-        float *out = (float *)a[0].data + t * width;
-        REQUIRE((size_t)tokens[t] < a[1].bytes / stride);
-        widen_row(out, (uint8_t *)a[1].data + tokens[t] * stride, kind, width);
-        if (!a[5].data) continue;
-        REQUIRE((size_t)positions[t] < COUNT(a[5], float) / width);
-        const float *place = (float *)a[5].data + (size_t)positions[t] * width;
-        for (int i = 0; i < width; i += LANES) store(out + i, load(out + i) + load(place + i));
+        float *row = (float *)out.data + t * width;
+        const size_t token = ((int32_t *)tokens.data)[t];
+        REQUIRE(token < table.bytes / stride);
+        widen_row(row, (uint8_t *)table.data + token * stride, kind, width);
+        if (!positional_embedding.data) continue;
+        const size_t position = ((int32_t *)positions.data)[t];
+        REQUIRE(position < COUNT(positional_embedding, float) / width);
+        const float *added = (float *)positional_embedding.data + position * width;
+        for (int i = 0; i < width; i += LANES) store(row + i, load(row + i) + load(added + i));
     }
     return NULL;
 }
 
-/* q8_0 blocks, values, their storage */
-static const char *to_q8_0(call *c) {
-    const argument *a = c->args;
-    const storage kind = (storage)a[2].number;
-    const size_t blocks = a[0].bytes / Q8_BYTES;
-    REQUIRE((kind == F16 || kind == F32) && a[1].bytes == blocks * row_bytes(kind, BLOCK));
+static const char *to_q8_0(call *c, buffer out, buffer values, storage kind) {
+    const size_t blocks = out.bytes / Q8_BYTES;
+    REQUIRE((kind == F16 || kind == F32) && values.bytes == blocks * row_bytes(kind, BLOCK));
     expect_work(c, 200.0 * BLOCK * blocks);
     for (size_t b = 0; b < blocks; b++) {
-        int8_t *out = (int8_t *)a[0].data + b * Q8_BYTES;
-        float values[BLOCK];
+        int8_t *block = (int8_t *)out.data + b * Q8_BYTES;
+        float widened[BLOCK];
         uint16_t scale[LANES];
-        widen_row(values, (uint8_t *)a[1].data + b * row_bytes(kind, BLOCK), kind, BLOCK);
-        store_halves(scale, splat(quantize(out + 2, values, BLOCK, NULL)));
-        memcpy(out, scale, 2);
+        widen_row(widened, (uint8_t *)values.data + b * row_bytes(kind, BLOCK), kind, BLOCK);
+        store_halves(scale, splat(quantize(block + 2, widened, BLOCK, false).scale));
+        memcpy(block, scale, 2);
     }
     return NULL;
 }
 
-/* values, rounded in place to the nearest half-precision number */
-static const char *round_to_half(call *c) {
-    float *x = c->args[0].data, rest[LANES] = {0};
-    size_t left = COUNT(c->args[0], float);
+INLINE void round_lanes_to_half(float *x) {
     uint16_t halves[LANES];
-    for (; left >= LANES; left -= LANES, x += LANES) {
-        store_halves(halves, load(x));
-        store(x, load_halves(halves));
-    }
+    store_halves(halves, load(x));
+    store(x, load_halves(halves));
+}
+
+/* Rounds each value, in place, to the nearest half-precision number. */
+static const char *round_to_half(call *c, buffer values) {
+    (void)c;
+    float *x = values.data, rest[LANES] = {0};
+    size_t left = COUNT(values, float);
+    for (; left >= LANES; left -= LANES, x += LANES) round_lanes_to_half(x);
     if (!left) return NULL;
-    store_halves(halves, load(memcpy(rest, x, 4 * left)));
-    store(rest, load_halves(halves));
-    memcpy(x, rest, 4 * left);
+    memcpy(rest, x, left * sizeof(float));
+    round_lanes_to_half(rest);
+    memcpy(x, rest, left * sizeof(float));
     return NULL;
 }

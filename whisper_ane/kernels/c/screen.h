@@ -12,15 +12,29 @@ typedef struct {
     const float *mean, *spread;
 } vocabulary;
 
-/* From the arguments weights, storage, width, nibbles, steps, and column means over spreads. */
-static const char *read_vocabulary(vocabulary *v, const argument *a) {
-    *v = (vocabulary){.weights = a[0].data, .kind = (storage)a[1].number, .width = (int)a[2].number,
-                      .nibbles = a[3].data, .steps = a[4].data, .mean = a[5].data};
-    REQUIRE(valid_width(v->kind, v->width) && v->width % BLOCK == 0 && COUNT(a[5], float) == 2u * v->width);
+/* A vocabulary as a kernel receives it. `columns` holds each column's mean, then each one's spread.
+ */
+typedef struct {
+    buffer weights;
+    storage kind;
+    int width;
+    buffer nibbles, steps, columns;
+} vocabulary_buffers;
+
+static const char *read_vocabulary(vocabulary *v, vocabulary_buffers given) {
+    *v = (vocabulary){.weights = given.weights.data,
+                      .kind = given.kind,
+                      .width = given.width,
+                      .nibbles = given.nibbles.data,
+                      .steps = given.steps.data,
+                      .mean = given.columns.data};
+    REQUIRE(valid_width(v->kind, v->width) && v->width % BLOCK == 0);
+    REQUIRE(COUNT(given.columns, float) == 2u * v->width);
     v->spread = v->mean + v->width;
-    v->tokens = (int)(a[0].bytes / row_bytes(v->kind, v->width));
+    v->tokens = (int)(given.weights.bytes / row_bytes(v->kind, v->width));
     v->padded = (int)round_up(v->tokens, PANEL);
-    REQUIRE(v->tokens > 0 && a[3].bytes == (size_t)v->padded * v->width / 2 && COUNT(a[4], float) == (size_t)v->padded);
+    REQUIRE(v->tokens > 0 && given.nibbles.bytes == (size_t)v->padded * v->width / 2);
+    REQUIRE(COUNT(given.steps, float) == (size_t)v->padded);
     return NULL;
 }
 
@@ -35,16 +49,18 @@ static void build_screen_panel(const void *job, int panel, int thread) {
     float *row = j->scratch + (size_t)thread * 2 * v->width;
     uint8_t *levels = (uint8_t *)(row + v->width);
     for (int r = 0; r < PANEL; r++) {
-        const size_t token = least(panel * PANEL + r, v->tokens - 1);
+        const size_t token = min_int(panel * PANEL + r, v->tokens - 1);
         widen_row(row, v->weights + token * row_bytes(v->kind, v->width), v->kind, v->width);
         vf peak = splat(0);
         for (int i = 0; i < v->width; i += LANES) {
             vf w = (load(row + i) - load(v->mean + i)) * load(j->factors + i);
             store(row + i, w);
-            peak = larger(peak, magnitude(w));
+            peak = vec_max(peak, vec_abs(w));
         }
-        float step = v->steps[panel * PANEL + r] = max_of(peak) / 7.99f, factor = inverse(step);
-        for (int i = 0; i < v->width; i += LANES) store_bytes(levels + i, nearest(load(row + i) * factor + 7.5f));
+        const float step = max_of(peak) / 7.99f, factor = inverse(step);
+        v->steps[panel * PANEL + r] = step;
+        for (int i = 0; i < v->width; i += LANES)
+            store_bytes(levels + i, round_to_int(load(row + i) * factor + 7.5f));
         for (int i = 0; i < v->width; i += 8) {
             uint32_t words[2];
             memcpy(words, levels + i, 8);
@@ -54,9 +70,9 @@ static void build_screen_panel(const void *job, int panel, int thread) {
     }
 }
 
-static const char *build_screen(call *c) {
+static const char *build_screen(call *c, vocabulary_buffers given) {
     screen_builder j;
-    const char *problem = read_vocabulary(&j.v, c->args);
+    const char *problem = read_vocabulary(&j.v, given);
     if (problem) return problem;
     j.factors = scratch_memory((2 * pool_threads(c->threads) + 1) * j.v.width * sizeof(float));
     if (!j.factors) return OUT_OF_MEMORY;
@@ -67,7 +83,8 @@ static const char *build_screen(call *c) {
     return NULL;
 }
 
-/* A logit's estimate is (product - centre) * scale * step + base; its error is about noise * step. */
+/* A logit's estimate is (product - centre) * scale * step + base; its error is about noise * step.
+ */
 typedef struct {
     float scale, centre, base, noise;
 } screen_input;
@@ -85,9 +102,13 @@ enum { PANELS_PER_PIECE = 8 };
 static void prepare_screen(screen_job *j, int row, const float *x, float *scaled) {
     const int width = j->v.width;
     for (int i = 0; i < width; i += LANES) store(scaled + i, load(x + i) * load(j->v.spread + i));
-    int32_t total;
-    float scale = quantize(j->bytes + (size_t)row * width, scaled, width, &total);
-    j->inputs[row] = (screen_input){scale, 7.5f * total, dot(x, j->v.mean, width), sqrtf(dot(scaled, scaled, width) / 12)};
+    const quantization q = quantize(j->bytes + (size_t)row * width, scaled, width, false);
+    j->inputs[row] = (screen_input){
+        .scale = q.scale,
+        .centre = 7.5f * q.sum,
+        .base = dot(x, j->v.mean, width),
+        .noise = sqrtf(dot(scaled, scaled, width) / 12), /* a rounding error's variance is 1/12 */
+    };
 }
 
 INLINE void screen_tile(const screen_job *j, size_t panel, size_t row, int n) {
@@ -95,25 +116,31 @@ INLINE void screen_tile(const screen_job *j, size_t panel, size_t row, int n) {
     const uint8_t *nibbles = j->v.nibbles + panel * width * PANEL / 2;
     for (int r = 0; r < PANEL; r += STRIP) {
         vi sums[TILE][VECTORS];
-        EACH_SUM(t, v, n) sums[t][v] = splat_int(0);
+        EACH_SUM (t, v, n) sums[t][v] = splat_int(0);
         for (size_t i = 0; i < width; i += 16) {
-            prefetch(nibbles + (r * width + i * STRIP) / 2, round_up(PANEL * width / 2, 4096), 8 * STRIP);
+            prefetch(nibbles + (r * width + i * STRIP) / 2, round_up(PANEL * width / 2, 4096),
+                     8 * STRIP);
             quad inputs[TILE];
-            UNROLLED for (int t = 0; t < n; t++) inputs[t] = load_quad(j->bytes + (row + t) * width + i);
-            UNROLLED for (int half = 0; half < 2; half++)
-                UNROLLED for (int v = 0; v < VECTORS; v++) {
-                    vi both = load_ints(nibbles + (i + 8 * half) * PANEL / 2 + 4 * (r + v * LANES));
-                    vi low = both & 0x0f0f0f0f, high = (both >> 4) & 0x0f0f0f0f;
-                    UNROLLED for (int t = 0; t < n; t++) {
-                        sums[t][v] = dot_word(sums[t][v], low, inputs[t], 2 * half, POSITIVE_WEIGHTS);
-                        sums[t][v] = dot_word(sums[t][v], high, inputs[t], 2 * half + 1, POSITIVE_WEIGHTS);
-                    }
+            UNROLLED
+            for (int t = 0; t < n; t++) inputs[t] = load_quad(j->bytes + (row + t) * width + i);
+            UNROLLED
+            for (int half = 0; half < 2; half++) UNROLLED
+            for (int v = 0; v < VECTORS; v++) {
+                vi both = load_ints(nibbles + (i + 8 * half) * PANEL / 2 + 4 * (r + v * LANES));
+                vi low = both & 0x0f0f0f0f, high = (both >> 4) & 0x0f0f0f0f;
+                UNROLLED
+                for (int t = 0; t < n; t++) {
+                    sums[t][v] = dot_word(sums[t][v], low, inputs[t], 2 * half, UNSIGNED_WEIGHTS);
+                    sums[t][v] =
+                        dot_word(sums[t][v], high, inputs[t], 2 * half + 1, UNSIGNED_WEIGHTS);
                 }
+            }
         }
-        EACH_SUM(t, v, n) {
+        EACH_SUM (t, v, n) {
             const screen_input in = j->inputs[row + t];
             const size_t token = panel * PANEL + r + v * LANES;
-            vf estimate = fused(to_float(sums[t][v]) - in.centre, load(j->v.steps + token) * in.scale, splat(in.base));
+            vf estimate = vec_fma(to_float(sums[t][v]) - in.centre,
+                                  load(j->v.steps + token) * in.scale, splat(in.base));
             store(j->logits + (row + t) * j->v.padded + token, estimate);
         }
     }
@@ -122,7 +149,8 @@ INLINE void screen_tile(const screen_job *j, size_t panel, size_t row, int n) {
 static void screen_panels(const void *job, int piece, int thread) {
     const screen_job *j = job;
     (void)thread;
-    const int last = least((piece + 1) * PANELS_PER_PIECE, j->v.padded / PANEL);
+    const int last = min_int((piece + 1) * PANELS_PER_PIECE, j->v.padded / PANEL);
     for (int panel = piece * PANELS_PER_PIECE; panel < last; panel++)
-        for (int row = 0; row < j->rows; row += TILE) WITH_TILE(least(TILE, j->rows - row), screen_tile, j, panel, row)
+        for (int row = 0; row < j->rows; row += TILE)
+            WITH_TILE(min_int(TILE, j->rows - row), screen_tile, j, panel, row);
 }

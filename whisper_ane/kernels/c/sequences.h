@@ -1,57 +1,79 @@
 /* Recurrences, which NumPy can only run one Python step at a time. */
 
+/* 1 / (1 + e^-x), or e^x / (1 + e^x) for negative x, so that the exponential cannot overflow. */
 INLINE vf sigmoid(vf x) {
-    vf small = exponential(-magnitude(x));
-    vi negative = x < 0;
-    return (vf)(((vi)small & negative) | ((vi)splat(1) & ~negative)) / (small + 1.f);
+    const vf small = vec_exp(-vec_abs(x));
+    const vi negative = x < 0;
+    const vf numerator = (vf)(((vi)small & negative) | ((vi)splat(1) & ~negative));
+    return numerator / (small + 1.f);
 }
 
-INLINE vf hyperbolic_tangent(vf x) { return sigmoid(x + x) * 2.f - 1.f; }
+INLINE vf vec_tanh(vf x) { return sigmoid(x + x) * 2.f - 1.f; }
 
-/* out, the inputs' part of the gates, recurrent weights as [hidden][gates], hidden and cell state */
-static const char *lstm(call *c) {
-    const argument *a = c->args;
-    const size_t size = COUNT(a[3], float) / 2;
-    REQUIRE(size > 0 && size % PANEL == 0 && COUNT(a[2], float) == 4 * size * size && a[1].bytes == 4 * a[0].bytes);
-    float *hidden = a[3].data, *cell = hidden + size, *gates = scratch_memory(4 * size * (size + 1) * sizeof(float));
+enum { GATE_VECTORS = 8, GATE_GROUP = GATE_VECTORS * LANES }; /* gates summed in registers */
+
+/* `weights` is [gate / GATE_GROUP][hidden][GATE_GROUP]. */
+INLINE void lstm_step(float *hidden, float *cell, float *gates, const float *from_input,
+                      const float *weights, size_t size) {
+    for (size_t g = 0; g < 4 * size; g += GATE_GROUP) {
+        vf sums[GATE_VECTORS];
+        UNROLLED
+        for (int v = 0; v < GATE_VECTORS; v++) sums[v] = load(from_input + g + v * LANES);
+        for (size_t h = 0; h < size; h++) {
+            const float *w = weights + g * size + h * GATE_GROUP;
+            UNROLLED
+            for (int v = 0; v < GATE_VECTORS; v++)
+                sums[v] = vec_fma(splat(hidden[h]), load(w + v * LANES), sums[v]);
+        }
+        UNROLLED
+        for (int v = 0; v < GATE_VECTORS; v++) store(gates + g + v * LANES, sums[v]);
+    }
+    for (size_t i = 0; i < size; i += LANES) {
+        const vf input_gate = sigmoid(load(gates + i));
+        const vf forget_gate = sigmoid(load(gates + size + i));
+        const vf candidate = vec_tanh(load(gates + 2 * size + i));
+        const vf output_gate = sigmoid(load(gates + 3 * size + i));
+        store(cell + i, vec_fma(forget_gate, load(cell + i), input_gate * candidate));
+        store(hidden + i, output_gate * vec_tanh(load(cell + i)));
+    }
+}
+
+/* `input_gates` is the inputs' part of each step's gates, and `recurrent` is [hidden][gates].
+   `state` holds the hidden state, then the cell state. */
+static const char *lstm(call *c, buffer out, buffer input_gates, buffer recurrent, buffer state) {
+    const size_t size = COUNT(state, float) / 2;
+    REQUIRE(size > 0 && size % PANEL == 0 && COUNT(recurrent, float) == 4 * size * size);
+    REQUIRE(input_gates.bytes == 4 * out.bytes);
+    float *gates = scratch_memory(4 * size * (size + 1) * sizeof(float));
     if (!gates) return OUT_OF_MEMORY;
-    enum { GROUP = 8 * LANES };
-    float *weights = gates + 4 * size; /* copied into the order in which each step reads them */
-    for (size_t g = 0; g < 4 * size; g += GROUP)
+    float *hidden = state.data, *weights = gates + 4 * size;
+    for (size_t g = 0; g < 4 * size; g += GATE_GROUP)
         for (size_t h = 0; h < size; h++)
-            memcpy(weights + g * size + h * GROUP, (float *)a[2].data + h * 4 * size + g, GROUP * sizeof(float));
-    expect_work(c, 64.0 * size * COUNT(a[1], float));
-    for (size_t t = 0; t < COUNT(a[0], float) / size; t++) {
-        for (size_t g = 0; g < 4 * size; g += GROUP) {
-            vf sums[8];
-            UNROLLED for (int v = 0; v < 8; v++) sums[v] = load((float *)a[1].data + t * 4 * size + g + v * LANES);
-            for (size_t h = 0; h < size; h++)
-                UNROLLED for (int v = 0; v < 8; v++)
-                    sums[v] = fused(splat(hidden[h]), load(weights + g * size + h * GROUP + v * LANES), sums[v]);
-            UNROLLED for (int v = 0; v < 8; v++) store(gates + g + v * LANES, sums[v]);
-        }
-        for (size_t i = 0; i < size; i += LANES) {
-            vf input = sigmoid(load(gates + i)) * hyperbolic_tangent(load(gates + 2 * size + i));
-            store(cell + i, fused(sigmoid(load(gates + size + i)), load(cell + i), input));
-            store(hidden + i, sigmoid(load(gates + 3 * size + i)) * hyperbolic_tangent(load(cell + i)));
-        }
-        memcpy((float *)a[0].data + t * size, hidden, size * sizeof(float));
+            memcpy(weights + g * size + h * GATE_GROUP, (float *)recurrent.data + h * 4 * size + g,
+                   GATE_GROUP * sizeof(float));
+    expect_work(c, 64.0 * size * COUNT(input_gates, float));
+    for (size_t t = 0; t < COUNT(out, float) / size; t++) {
+        lstm_step(hidden, hidden + size, gates, (float *)input_gates.data + t * 4 * size, weights,
+                  size);
+        memcpy((float *)out.data + t * size, hidden, size * sizeof(float));
     }
     return NULL;
 }
 
-/* totals, costs, columns: the cheapest way to each cell, moving right, down or both */
-static const char *path_costs(call *c) {
-    const argument *a = c->args;
-    const size_t columns = (size_t)a[2].number, cells = COUNT(a[1], float);
-    REQUIRE(columns > 0 && cells % columns == 0 && a[0].bytes == a[1].bytes);
+/* Dynamic time warping (DTW): the cheapest total to each cell, moving right, down or both. */
+static const char *path_costs(call *c, buffer totals, buffer costs, int columns) {
+    (void)c;
+    const size_t cells = COUNT(costs, float);
+    REQUIRE(columns > 0 && cells % columns == 0 && totals.bytes == costs.bytes);
     for (size_t start = 0; start < cells; start += columns) {
-        float *row = (float *)a[0].data + start, best = start ? INFINITY : 0;
-        const float *costs = (float *)a[1].data + start, *above = start ? row - columns : NULL;
-        for (size_t i = 0; i < columns; i++) {
+        float *row = (float *)totals.data + start;
+        const float *row_costs = (float *)costs.data + start, *above = start ? row - columns : NULL;
+        float best = above ? INFINITY : 0; /* at each cell, this starts as the total to its left */
+        for (int i = 0; i < columns; i++) {
             if (above && above[i] < best) best = above[i];
             if (above && i && above[i - 1] < best) best = above[i - 1];
-            best = row[i] = best + costs[i];
+            best += row_costs[i];
+            row[i] = best;
         }
     }
     return NULL;

@@ -24,14 +24,15 @@ INLINE void attend_past(float *out, const float *query, const uint16_t *cache, c
         const uint16_t *key = cache + (size_t)slots[p] * 2 * size;
         if (p + 8 < length) prefetch(cache + (size_t)slots[p + 8] * 2 * size, 0, 4 * size);
         vf sum = splat(0);
-        for (int d = 0; d < size; d += LANES) sum = fused(load(query + d), load_halves(key + d), sum);
+        for (int d = 0; d < size; d += LANES)
+            sum = vec_fma(load(query + d), load_halves(key + d), sum);
         scores[p] = sum_of(sum) * scale;
     }
     for (int p = length; p < padded; p++) scores[p] = -INFINITY;
-    const float best = largest(scores, padded);
+    const float best = array_max(scores, padded);
     vf totals = splat(0);
     for (int p = 0; p < padded; p += LANES) {
-        vf e = exponential(load(scores + p) - best);
+        vf e = vec_exp(load(scores + p) - best);
         store(scores + p, e);
         totals += e;
     }
@@ -40,10 +41,12 @@ INLINE void attend_past(float *out, const float *query, const uint16_t *cache, c
         vf sums[PANEL / LANES] = {0};
         for (int p = 0; p < length; p++) {
             const uint16_t *value = cache + ((size_t)slots[p] * 2 + 1) * size + d;
-            UNROLLED for (int v = 0; v < PANEL / LANES; v++)
-                sums[v] = fused(splat(scores[p]), load_halves(value + v * LANES), sums[v]);
+            UNROLLED
+            for (int v = 0; v < PANEL / LANES; v++)
+                sums[v] = vec_fma(splat(scores[p]), load_halves(value + v * LANES), sums[v]);
         }
-        UNROLLED for (int v = 0; v < PANEL / LANES; v++) store(out + d + v * LANES, sums[v] / total);
+        UNROLLED
+        for (int v = 0; v < PANEL / LANES; v++) store(out + d + v * LANES, sums[v] / total);
     }
 }
 
@@ -63,35 +66,49 @@ static void attend_row(const void *job, int piece, int thread) {
             store_halves(slot + size + d, load(query + 2 * width + d));
         }
         float *out = j->out + token * width + head * size;
-        if (size == 64) attend_past(out, query, cache, row.slots, length, scores, 64); /* unrolls */
-        else attend_past(out, query, cache, row.slots, length, scores, size);
+        /* Every stock model has this size, and as a constant it unrolls the loops. */
+        if (size == 64)
+            attend_past(out, query, cache, row.slots, length, scores, 64);
+        else
+            attend_past(out, query, cache, row.slots, length, scores, size);
     }
 }
 
-/* out, queries with keys and values, cache, slots of each row, new tokens per row, heads, head size */
-static const char *attend_text(call *c) {
-    const argument *a = c->args;
-    text_job j = {.out = a[0].data, .qkv = a[1].data, .cache = a[2].data, .row_count = a[3].count,
-                  .heads = (int)a[5].number, .size = (int)a[6].number};
-    REQUIRE(j.heads > 0 && j.size > 0 && j.size % PANEL == 0 && COUNT(a[4], int32_t) == (size_t)j.row_count);
-    const size_t width = (size_t)j.heads * j.size;
-    j.capacity = COUNT(a[2], uint16_t) / (2 * width);
-    for (int r = 0; r < j.row_count; r++)
-        if (COUNT(a[3].items[r], int32_t) > j.scores_each) j.scores_each = round_up(COUNT(a[3].items[r], int32_t), PANEL);
-    size_t scores = pool_threads(c->threads) * j.scores_each;
-    j.scores = scratch_memory(scores * sizeof(float) + j.row_count * sizeof(text_row));
-    if (!j.scores) return OUT_OF_MEMORY;
-    j.rows = (text_row *)(j.scores + scores);
+/* `qkv` holds each new token's query, key and value. `slots` lists each row's slots in the cache,
+   of which the last `new_counts` are filled here. */
+static const char *attend_text(call *c, buffer out, buffer qkv, buffer cache, buffer_list slots,
+                               buffer new_counts, int heads, int size) {
+    REQUIRE(heads > 0 && size > 0 && size % PANEL == 0);
+    REQUIRE(COUNT(new_counts, int32_t) == (size_t)slots.count);
+    const size_t width = (size_t)heads * size;
+    text_job job = {.out = out.data,
+                    .qkv = qkv.data,
+                    .cache = cache.data,
+                    .heads = heads,
+                    .size = size,
+                    .row_count = slots.count,
+                    .capacity = COUNT(cache, uint16_t) / (2 * width)};
+    for (int r = 0; r < slots.count; r++) {
+        const size_t length = COUNT(slots.items[r], int32_t);
+        if (length > job.scores_each) job.scores_each = round_up(length, PANEL);
+    }
+    const size_t scores = pool_threads(c->threads) * job.scores_each;
+    job.scores = scratch_memory(scores * sizeof(float) + slots.count * sizeof(text_row));
+    if (!job.scores) return OUT_OF_MEMORY;
+    job.rows = (text_row *)(job.scores + scores);
     size_t tokens = 0;
-    for (int r = 0; r < j.row_count; r++) {
-        text_row row = {a[3].items[r].data, (int)COUNT(a[3].items[r], int32_t), (int)tokens, ((int32_t *)a[4].data)[r]};
+    for (int r = 0; r < slots.count; r++) {
+        const text_row row = {.slots = slots.items[r].data,
+                              .length = (int)COUNT(slots.items[r], int32_t),
+                              .first = (int)tokens,
+                              .count = ((int32_t *)new_counts.data)[r]};
         REQUIRE(row.count > 0 && row.count <= row.length);
-        for (int p = 0; p < row.length; p++) REQUIRE((size_t)row.slots[p] < j.capacity);
-        j.rows[r] = row;
+        for (int p = 0; p < row.length; p++) REQUIRE((size_t)row.slots[p] < job.capacity);
+        job.rows[r] = row;
         tokens += row.count;
     }
-    REQUIRE(COUNT(a[0], float) == tokens * width && COUNT(a[1], float) == 3 * tokens * width);
-    expect_work(c, 16.0 * tokens * width * j.scores_each);
-    pool_run(c->threads, attend_row, &j, j.row_count * j.heads);
+    REQUIRE(COUNT(out, float) == tokens * width && COUNT(qkv, float) == 3 * tokens * width);
+    expect_work(c, 16.0 * tokens * width * job.scores_each);
+    pool_run(c->threads, attend_row, &job, slots.count * heads);
     return NULL;
 }
