@@ -1,98 +1,118 @@
-"""openai-whisper's own model over a checkpoint, holding one block's weights at a time."""
+"""openai-whisper's own float32 model over a checkpoint, holding one block's weights at a time."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple
 from functools import partial
 
 import numpy as np
 import torch
-import whisper
 from torch import Tensor, nn
 from whisper.model import AudioEncoder, TextDecoder
 
-from whisper_ane.audio.sample import sample_audio
-from whisper_ane.bundle.description import OUTPUT_PROJECTION, TOKEN_EMBEDDING
+from whisper_ane.bundle.description import OUTPUT_PROJECTION
 from whisper_ane.generator.checkpoint import Checkpoint
-from whisper_ane.kernels.operands import Floats
+from whisper_ane.kernels.operands import Array, Floats
 
-SPEECH, SILENCE = 0, 1  # rows of the batch
 _SAFE_DEVIATION = 64  # its square is a sixteenth of fp16's range: other audio may be louder
 
+# One window's key_N and value_N for every layer N, in the ANE's layout.
+KeysAndValues = dict[str, Array]
 
-def _ane_layout(x: Tensor) -> Floats:
-    return np.ascontiguousarray(x.numpy().T)[None, :, None]
+
+def to_ane_layout(x: Array) -> Array:
+    """From [position, channel] to (1, channels, 1, positions)."""
+    return np.ascontiguousarray(x.T)[None, :, None]
 
 
 class Reference:
-    """The sample clip and silence, through the float32 encoder.
+    """Some windows, through the encoder. Arrays are in the ANE's layout.
 
-    `states[n]` is the clip after n blocks, for each n in `keep`, in the ANE's layout: first the
-    mel frames, last the features. `shrinks` has each LayerNorm's safe input scale.
+    `states[n]` has each window after n blocks: for 0, where the first block begins, and for each
+    n in `keep`. After the last block come the features. `norm_scales` has the input scale that
+    keeps each LayerNorm within fp16. `self_attention` is the first window's.
     """
 
-    def __init__(self, checkpoint: Checkpoint, keep: Collection[int] = ()) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, mels: Sequence[Floats], keep: Collection[int] = ()
+    ) -> None:
         self._checkpoint = checkpoint
         dims = self._dims = checkpoint.description.dimensions
-        clip = torch.tensor(whisper.pad_or_trim(sample_audio()))
-        mels = torch.stack([whisper.log_mel_spectrogram(x, dims.n_mels) for x in (clip, clip * 0)])
-        self.states = {0: _ane_layout(mels[SPEECH].T)}
-        self.shrinks: dict[str, float] = {}
+        self.states: dict[int, list[Floats]] = {}
+        self.norm_scales: dict[str, float] = {}
+        self.self_attention: KeysAndValues = {}
         with torch.device("meta"):
-            encoder = AudioEncoder(dims.n_mels, *astuple(dims)[1:5])
+            encoder = AudioEncoder(
+                dims.n_mels, dims.n_audio_ctx, dims.n_audio_state, dims.n_audio_head,
+                dims.n_audio_layer,
+            )  # fmt: skip
         for name, module in encoder.named_modules(prefix="encoder"):
             if isinstance(module, nn.LayerNorm):
                 module.register_forward_pre_hook(partial(self._calibrate, name))
-        for done, block in enumerate(encoder.blocks, 1):
-            if done in keep:
-                block.register_forward_hook(partial(self._keep, done))
+        for layer, block in enumerate(encoder.blocks):
+            if layer == 0 or layer in keep:
+                block.register_forward_pre_hook(partial(self._keep_state, layer))
+            block.attn.key.register_forward_hook(partial(self._keep_attention, f"key_{layer}"))
+            block.attn.value.register_forward_hook(partial(self._keep_attention, f"value_{layer}"))
         with self._streaming(encoder, "encoder"):
-            self.features = encoder(mels)
-        self.states[dims.n_audio_layer] = _ane_layout(self.features[SPEECH])
+            self._features = encoder(torch.tensor(np.stack(mels)).transpose(1, 2))
+        self.states[dims.n_audio_layer] = [to_ane_layout(x) for x in self._features.numpy()]
 
     def _calibrate(self, name: str, module: nn.Module, inputs: tuple[Tensor]) -> None:
         deviation = (inputs[0] - inputs[0].mean(-1, keepdim=True)).abs().max().item()
-        excess = deviation / _SAFE_DEVIATION
-        self.shrinks[name] = 2.0 ** -math.ceil(math.log2(excess)) if 1 < excess < math.inf else 1
+        self.norm_scales[name] = 1
+        if _SAFE_DEVIATION < deviation < math.inf:  # a power of two scales without rounding
+            self.norm_scales[name] = 2.0 ** -math.ceil(math.log2(deviation / _SAFE_DEVIATION))
 
-    def _keep(self, done: int, module: nn.Module, inputs: object, output: Tensor) -> None:
-        self.states[done] = _ane_layout(output[SPEECH])
+    def _keep_state(self, blocks_done: int, module: nn.Module, inputs: tuple[Tensor]) -> None:
+        self.states[blocks_done] = [to_ane_layout(x) for x in inputs[0].numpy()]
 
-    def _fill(self, module: nn.Module, prefix: str, skip: str = "\0") -> None:
-        names = [name for name in module.state_dict() if not name.startswith(skip)]
+    def _keep_attention(self, name: str, module: nn.Module, inputs: object, output: Tensor) -> None:
+        self.self_attention[name] = to_ane_layout(output[0].half().numpy())
+
+    def _load(self, module: nn.Module, prefix: str) -> None:
+        names = [name for name in module.state_dict() if not name.startswith("blocks.")]
         state = {name: torch.tensor(self._checkpoint[f"{prefix}.{name}"]) for name in names}
         module.load_state_dict(state, strict=False, assign=True)
 
     @contextmanager
     def _streaming(self, half: nn.Module, prefix: str) -> Iterator[None]:
+        def load(name: str, block: nn.Module, *_: object) -> None:
+            self._load(block, name)
+
         def free(block: nn.Module, *_: object) -> None:
             block.to("meta")
 
-        self._fill(half, prefix, skip="blocks.")
+        self._load(half, prefix)
         for index, block in enumerate(half.blocks):
-            name = f"{prefix}.blocks.{index}"
-            block.register_forward_pre_hook(lambda block, _, name=name: self._fill(block, name))
+            block.register_forward_pre_hook(partial(load, f"{prefix}.blocks.{index}"))
             block.register_forward_hook(free)
         with torch.no_grad():
             yield
 
-    def cross(self, name: str) -> Floats:
-        """The clip's key_N or value_N."""
-        part, layer = name.split("_")
-        prefix, weights = f"decoder.blocks.{layer}.cross_attn.{part}", self._checkpoint
-        x = self.features[SPEECH] @ torch.tensor(weights[f"{prefix}.weight"]).T
-        return _ane_layout(x + torch.tensor(weights[f"{prefix}.bias"]) if part == "value" else x)
-
-    def logprobs(self, tokens: list[int]) -> Floats:
-        """[SPEECH or SILENCE, position, token]."""
+    def logprobs(self, tokens: list[int], windows: Sequence[KeysAndValues] = ()) -> Floats:
+        """[window, position, token], over its own windows or over the cross-attention given."""
         dims, weights = self._dims, self._checkpoint
         with torch.device("meta"):
-            decoder = TextDecoder(dims.n_vocab, *astuple(dims)[5:9])
+            decoder = TextDecoder(
+                dims.n_vocab, dims.n_text_ctx, dims.n_text_state, dims.n_text_head,
+                dims.n_text_layer,
+            )  # fmt: skip
         decoder.mask = torch.full((dims.n_text_ctx,) * 2, -math.inf).triu(1)
+
+        def given(name: str, *_: object) -> Tensor:
+            return torch.tensor(np.stack([each[name][0, :, 0].T for each in windows])).float()
+
+        features = self._features
+        if windows:
+            features = torch.zeros(len(windows), 1, dims.n_text_state)  # the hooks replace its use
+            for layer, block in enumerate(decoder.blocks):
+                block.cross_attn.key.register_forward_hook(partial(given, f"key_{layer}"))
+                block.cross_attn.value.register_forward_hook(partial(given, f"value_{layer}"))
         states: list[Tensor] = []  # openai-whisper has no projection apart from the embedding
         decoder.ln.register_forward_hook(lambda module, inputs, output: states.append(output))
         with self._streaming(decoder, "decoder"):
-            decoder(torch.tensor([tokens, tokens]), self.features)
-        projection = OUTPUT_PROJECTION if OUTPUT_PROJECTION in weights.tensors else TOKEN_EMBEDDING
-        return (states[0] @ torch.tensor(weights[projection]).T).log_softmax(-1).numpy()
+            logits = decoder(torch.tensor([tokens] * len(features)), features)
+        if OUTPUT_PROJECTION in weights.tensors:
+            logits = states[0] @ torch.tensor(weights[OUTPUT_PROJECTION]).T
+        return logits.log_softmax(-1).numpy()
