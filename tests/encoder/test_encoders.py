@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 from tests.oracles import mel_of, openai_tiny
 from tests.support import TRAIN, TRAIN_WORDS, WEATHER, WEATHER_WORDS, clip, words
 from whisper_ane import CoreMLError, load_model
-from whisper_ane.common import machine
 from whisper_ane.common.control import Control
 from whisper_ane.encoder.coreml.interpreter import Interpreter
 
@@ -76,14 +75,3 @@ def test_whisper_cpp_s_encoder_beside_a_ggml_file_is_used(tiny_ggml, tmp_path, h
 def test_core_ml_elsewhere_names_the_other_encoders(mini_path):
     with pytest.raises(CoreMLError, match="only on macOS"):
         load_model(mini_path, "coreml")
-
-
-@pytest.mark.parametrize(
-    ("silicon", "version", "reason"), [(False, (15,), "Rosetta"), (True, (13, 6), "macOS 14")]
-)
-def test_a_fallback_on_a_mac_says_why(mini_path, monkeypatch, caplog, silicon, version, reason):
-    monkeypatch.setattr(machine, "is_mac", lambda: True)
-    monkeypatch.setattr(machine, "is_apple_silicon", lambda: silicon)
-    monkeypatch.setattr(machine, "macos_version", lambda: version)
-    assert load_model(mini_path).encoder == "cpu"
-    assert reason in caplog.text

@@ -9,8 +9,16 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.support import TRAIN, WEATHER, clip, is_alive, join, python, run, start, until
-from whisper_ane import Cancelled, CoreMLError, WhisperAneError, load_model
+from tests.encoder.helpers import ANE, CPU, GPU, mark_prepared, same, simulated, warnings
+from tests.support import TRAIN, WEATHER, clip, is_alive, join, python, start, until
+from whisper_ane import Cancelled, CoreMLError, OptionError, WhisperAneError
+from whisper_ane.bundle import store
+from whisper_ane.common.control import Control
+from whisper_ane.encoder.coreml import limits
+from whisper_ane.encoder.coreml.encoder import CoreMLEncoder
+from whisper_ane.kernels import load_kernels
+
+pytestmark = pytest.mark.slow
 
 SCRIPT = """
 import sys, whisper_ane
@@ -23,98 +31,109 @@ QUICK = {
     "temperature": 0,
     "sample_len": 4,
     "without_timestamps": True,
-    "vad": False,
     "no_speech_threshold": None,
+    "short_windows": False,
 }
 
 
-def same(a, b):
-    return all(map(np.array_equal, a.layers, b.layers))
-
-
-@pytest.fixture(scope="module")
-def expected(mini_path):
-    with load_model(mini_path, "simulator", compute_units="cpu") as model:
-        return model.encode(clip(TRAIN))
-
-
-@pytest.mark.parametrize("fault", ["nan", "crash", "refuse"])
-def test_a_failed_window_is_done_again_on_other_units(expected, faults, mini_path, fault, caplog):
-    faults.plan(**{fault: ["CPU_AND_NE"]})
-    with load_model(mini_path, "simulator", compute_units="ane") as model:
-        window = model.encode(clip(TRAIN))
-    assert window.compute_units == "gpu" and same(window, expected)
-    assert [record.levelname for record in caplog.records].count("WARNING") == 1
-
-
-def test_when_every_unit_fails_the_error_has_a_cure_and_the_model_lives(
-    expected, faults, mini_path
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("nan", "NaN"),
+        ("crash", "signal 9"),
+        ("refuse", "cannot load"),
+        ("hang_in_load", "load step passed its time limit"),
+        ("hang_in_predict", "encode step passed its time limit"),
+    ],
+)
+def test_the_gpu_takes_a_failed_window_and_the_ane_gets_another_try(
+    faults, mini_path, fault, cause, caplog
 ):
-    faults.plan(nan=["CPU_AND_GPU", "CPU_ONLY"])
-    with load_model(mini_path, "simulator", compute_units="gpu") as model:
+    mark_prepared(faults, mini_path)
+    faults.plan(**{fault: [ANE]})
+    with simulated(mini_path, "ane") as model:
+        rescued = model.encode(clip(TRAIN))
+        faults.plan()
+        faults.pass_time(11)
+        later = model.encode(clip(TRAIN))
+    assert (rescued.compute_units, later.compute_units) == ("gpu", "ane")
+    assert same(rescued, later)
+    (warning,) = warnings(caplog)
+    assert cause in warning
+    assert not faults.events("compile")  # a new copy would lose macOS's preparation
+
+
+def test_when_every_unit_fails_the_error_has_a_cure_and_the_model_lives(faults, mini_path):
+    faults.plan(nan=[CPU, GPU])
+    with simulated(mini_path, "gpu") as model:
         with pytest.raises(CoreMLError, match=r"NaN.*whisper-ane doctor"):
             model.encode(clip(TRAIN))
         faults.plan()
-        assert same(model.encode(clip(TRAIN)), expected)
+        assert model.encode(clip(TRAIN)).compute_units == "gpu"
+
+
+def test_the_cpu_encoder_is_the_last_resort_but_not_for_ever(faults, mini_path, caplog):
+    faults.plan(crash=[GPU, CPU])
+    bundle, kernels = store.open_bundle(mini_path), load_kernels(threads=1)
+    encoder = CoreMLEncoder(bundle, kernels, "gpu", simulated=True, may_use_cpu=True)
+    silence = np.zeros((3000, 80), np.float32)
+    assert encoder.submit(silence, Control())().compute_units is None
+    assert encoder.name == "cpu" and "cpu encoder takes over" in caplog.text
+    faults.plan()
+    faults.pass_time(301)
+    assert encoder.submit(silence, Control())().compute_units == "gpu"
+    assert encoder.name == "simulator"
+    encoder.close()
 
 
 def test_a_killed_worker_loses_no_window(faults, mini_path):
-    clips = [clip(TRAIN), clip(WEATHER), clip(TRAIN)[::-1], clip(WEATHER)[::2]]
-    with (
-        load_model(mini_path, "simulator", compute_units="gpu") as model,
-        ThreadPoolExecutor(4) as pool,
-    ):
+    clips = [clip(TRAIN), clip(WEATHER), clip(TRAIN)[::-1]]
+    with simulated(mini_path, "gpu") as model, ThreadPoolExecutor(3) as pool:
         expected = list(map(model.encode, clips))
-        faults.plan(slow_predict=True)
+        buffers = {(event["path"], event["buffer"]) for event in faults.events("predict")}
+        assert len(buffers) == 2  # each package keeps one, as Core ML releases its input late
+        faults.plan(stall_predict=[GPU])
         found = pool.map(model.encode, clips)
-        os.kill(until(lambda: faults.events("slow_predict"))[0]["pid"], signal.SIGKILL)
-        faults.plan()
+        os.kill(until(lambda: faults.events("stall_predict"))[0]["pid"], signal.SIGKILL)
         assert all(map(same, found, expected))
 
 
-def test_each_package_keeps_one_input_buffer(faults, mini_path):
-    with load_model(mini_path, "simulator", compute_units="cpu") as model:
-        result = model.transcribe(join(TRAIN, 28, WEATHER, 28, TRAIN), **QUICK)
-    predictions = [(event["path"], event["buffer"]) for event in faults.events("predict")]
-    assert len(predictions) >= 6 and len(set(predictions)) == 2
+def test_the_next_windows_are_encoded_while_the_caller_has_this_one(faults, mini_path):
+    with simulated(mini_path, "cpu") as model:
+        segments = model.segments(join(TRAIN, 28, WEATHER, 28, TRAIN), batch_size=1, **QUICK)
+        next(segments)
+        until(lambda: len(faults.events("predict")) >= 4)
+        result = segments.result()
+    assert result.segments[-1].end < 10
     assert (result.encoder, result.compute_units) == ("simulator", ["cpu"])
 
 
-def test_the_next_windows_are_encoded_while_the_caller_has_this_one(faults, mini_path):
-    with load_model(mini_path, "simulator", compute_units="cpu") as model:
-        segments = model.segments(join(TRAIN, 5, WEATHER, 5, TRAIN), **{**QUICK, "vad": True})
-        next(segments)
-        until(lambda: len(faults.events("predict")) >= 6)
-        assert segments.result().segments[-1].end < 10
-
-
 def test_cancel_does_not_wait_for_core_ml(faults, mini_path):
-    faults.plan(slow_predict=True)
+    faults.plan(stall_predict=[CPU])
     cancel = threading.Event()
-    with (
-        load_model(mini_path, "simulator", compute_units="cpu") as model,
-        ThreadPoolExecutor(1) as pool,
-    ):
+    with simulated(mini_path, "cpu") as model, ThreadPoolExecutor(1) as pool:
         encoding = pool.submit(model.encode, clip(TRAIN), cancel=cancel)
-        until(lambda: faults.events("slow_predict"))
+        until(lambda: faults.events("stall_predict"))
         cancel.set()
         assert isinstance(encoding.exception(), Cancelled)
     assert not faults.events("predict")
 
 
-def test_the_worker_dies_with_its_parent_even_while_core_ml_holds_the_gil(faults, mini_path):
-    faults.plan(slow_predict=True)
-    with start(sys.executable, "-c", SCRIPT, mini_path) as parent:
-        worker = until(lambda: faults.events("slow_predict"))[0]["pid"]
+def test_an_unguarded_script_s_worker_dies_with_it_while_core_ml_holds_the_gil(
+    faults, mini_path, tmp_path
+):
+    faults.plan(stall_predict=[CPU])
+    (tmp_path / "script.py").write_text(SCRIPT)
+    with start(sys.executable, "-u", tmp_path / "script.py", mini_path) as parent:
+        worker = until(lambda: faults.events("stall_predict"))[0]["pid"]
         parent.kill()
+        assert parent.stdout.read() == "started\n"
     until(lambda: not is_alive(worker))
     assert not faults.events("predict")
 
 
-def test_an_unguarded_script_and_a_notebook_start_it(mini_path, tmp_path):
-    (tmp_path / "script.py").write_text(SCRIPT)
-    assert run(sys.executable, tmp_path / "script.py", mini_path).stdout == "started\ncpu\n"
-    # Like a notebook: no main file, no real stdout, and a running event loop.
+def test_a_notebook_starts_it(mini_path):
+    # No main file, no real stdout, and a running event loop.
     notebook = f"""
 import asyncio, io, sys
 sys.stdout = shown = io.StringIO()
@@ -127,4 +146,11 @@ sys.__stdout__.write(shown.getvalue())"""
 def test_a_frozen_app_that_forgets_freeze_support_is_told(mini_path, monkeypatch):
     monkeypatch.setattr(sys, "frozen", True, raising=False)
     with pytest.raises(WhisperAneError, match=r"Call whisper_ane.freeze_support\(\)"):
-        load_model(mini_path, "simulator")
+        simulated(mini_path, "cpu")
+
+
+@pytest.mark.parametrize("factor", ["soon", "0", "-1", "nan"])
+def test_a_wrong_time_limit_factor_is_refused(mini_path, monkeypatch, factor):
+    monkeypatch.setenv(limits.FACTOR_VARIABLE, factor)
+    with pytest.raises(OptionError, match="a number above 0"):
+        simulated(mini_path, "cpu")

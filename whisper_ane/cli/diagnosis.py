@@ -7,41 +7,33 @@ from typing import Any
 
 from whisper_ane import __version__
 from whisper_ane.bundle import store
-from whisper_ane.bundle.bundle import Package
+from whisper_ane.bundle.bundle import Bundle
 from whisper_ane.bundle.home import home
 from whisper_ane.common import machine
 from whisper_ane.common.errors import ModelError, WhisperAneError
-from whisper_ane.encoder import NOT_APPLE_SILICON
+from whisper_ane.common.files import size_of
+from whisper_ane.encoder.coreml import placement, system_cache
 from whisper_ane.encoder.coreml.cache import Stage, xcrun_path
-from whisper_ane.encoder.coreml.placement import placement
-from whisper_ane.encoder.coreml.runtime import runtime_problem
+from whisper_ane.encoder.coreml.fallback import NEVER_HITS
+from whisper_ane.encoder.coreml.packages import Packages
+from whisper_ane.encoder.coreml.runtime import neural_engine_problem
 from whisper_ane.encoder.coreml.warmup import WarmUp
 from whisper_ane.generator.isolation import require_generator
 from whisper_ane.kernels import MISSING_CURE, Kernels, instruction_sets
 
-_GOOD_SHARE = 0.9
+_GOOD_SHARE_ON_ANE = 0.9
 _LOW_DISK_BYTES = 2e9
+# macOS's cache should hold about one copy of each compiled model, and other programs' models.
+_CACHE_COPIES, _CACHE_ALLOWANCE_BYTES = 3, 2e9
 
 
 def diagnose(model: str | None = None) -> dict[str, Any]:
     """`problems` break or slow something, and `notes` only inform. Each names its cure."""
-    problems: list[str] = []
-    notes: list[str] = []
-    if not machine.is_mac():
-        notes.append("This is not a Mac, so the encoder runs on the CPU.")
-    elif problem := runtime_problem(False) if machine.is_apple_silicon() else NOT_APPLE_SILICON:
-        problems.append(problem)
-    if not instruction_sets():
-        problems.append(f"The C kernels are missing. {MISSING_CURE}")
-    try:
-        require_generator()
-    except WhisperAneError as error:
-        notes.append(str(error))
-    if home().exists() and shutil.disk_usage(home()).free < _LOW_DISK_BYTES:
-        problems.append("The disk is nearly full, so macOS may drop its Core ML cache. Free 2 GB.")
+    findings = _Findings()
+    findings.check_machine()
     names = [model] if model else [folder.name for folder in store.installed()]
     if not names:
-        notes.append("There are no models yet. Make one with `whisper-ane generate base`.")
+        findings.notes.append("There are no models yet. Make one with `whisper-ane generate base`.")
     return {
         "whisper-ane": __version__,
         **machine.describe(),
@@ -49,10 +41,128 @@ def diagnose(model: str | None = None) -> dict[str, Any]:
         "compiler": _compiler(),
         "kernels": (instruction_sets() or ["numpy"])[0],
         "home": str(home()),
-        "models": {name: _examine(name, problems, notes) for name in names},
-        "problems": problems,
-        "notes": notes,
+        **findings.check_system_cache(),
+        "models": {name: findings.check_model(name) for name in names},
+        "problems": findings.problems,
+        "notes": findings.notes,
     }
+
+
+class _Findings:
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+        self.notes: list[str] = []
+
+    def check_machine(self) -> None:
+        if not machine.is_mac():
+            self.notes.append("This is not a Mac, so the encoder runs on the CPU.")
+        elif problem := neural_engine_problem():
+            self.problems.append(problem)
+        elif machine.macos_version() < (14, 4):
+            self.notes.append(
+                "Core ML says where operations run from macOS 14.4 on. Update to see."
+            )
+        if not instruction_sets():
+            self.problems.append(f"The C kernels are missing. {MISSING_CURE}")
+        try:
+            require_generator()
+        except WhisperAneError as error:
+            self.notes.append(str(error))
+        if home().exists() and shutil.disk_usage(home()).free < _LOW_DISK_BYTES:
+            self.problems.append(
+                "The disk is nearly full, so macOS may drop its Core ML cache. Free 2 GB."
+            )
+
+    def check_system_cache(self) -> dict[str, str]:
+        sizes = system_cache.folder_sizes()
+        if not sizes and not machine.is_mac():
+            return {}
+        total = sum(sizes.values())
+        compiled = sum(size_of(folder) for folder in home().glob("compiled/*/"))
+        if total > _CACHE_COPIES * compiled + _CACHE_ALLOWANCE_BYTES:
+            self.problems.append(
+                f"macOS's cache of prepared models has grown to {_megabytes(total)}, for "
+                f"{_megabytes(compiled)} of compiled ones. Delete "
+                f"{max(sizes, key=sizes.__getitem__)}: each model is then prepared once more."
+            )
+        return {"macOS's cache": _megabytes(total)}
+
+    def check_model(self, name: str) -> dict[str, Any]:
+        try:
+            bundle = store.open_bundle(name)
+            bundle.decoder_weights(Kernels())
+            facts: dict[str, Any] = {
+                "path": str(bundle.path),
+                "cpu encoder": bundle.has_cpu_encoder,
+            }
+            return facts | self._check_core_ml(name, bundle)
+        except ModelError as error:
+            self.problems.append(str(error))
+            return {"state": "unusable"}
+
+    def _check_core_ml(self, name: str, bundle: Bundle) -> dict[str, Any]:
+        try:
+            bundle.packages()
+        except ModelError as error:
+            if bundle.has_core_ml:
+                raise
+            if machine.is_mac():
+                self.notes.append(str(error))  # it says how to get one
+            return {"Core ML encoder": "none"}
+        facts: dict[str, Any] = {}
+        for label, simulated in (("simulator's cache", True), ("cache", False)):
+            packages = Packages.of(bundle, simulated)
+            if packages.full[0].folder.exists() or not simulated:
+                facts[label] = _cache_state(packages.all_stages)
+                self._check_preparation(name, packages.all_stages)
+                facts |= self._check_placement(name, packages.full)
+                self._check_short_windows(name, packages)
+        lengths = [f"up to {encoder.frames / 50:.1f} s" for encoder, _ in packages.short]
+        facts["short windows"] = ", ".join(lengths) or "only with the cpu encoder"
+        return facts
+
+    def _check_preparation(self, name: str, stages: list[Stage]) -> None:
+        warm_up = WarmUp(stages)
+        if not warm_up.is_done() and (failure := warm_up.failure()):
+            self.problems.append(
+                f"{name} could not be prepared for the ANE: {failure}. It is tried again at the "
+                "next load; --compute-units gpu avoids it."
+            )
+        if system_cache.CacheMisses(stages[0]).never_hits():
+            self.problems.append(
+                f"For {name}, the cache never hits: {NEVER_HITS}. Free some disk space, or try "
+                "another build of Python."
+            )
+
+    def _check_short_windows(self, name: str, packages: Packages) -> None:
+        found = placement.recall_all(packages.short_stages)
+        if found and (reason := placement.why_not_on_ane(found)):
+            self.notes.append(f"On the Neural Engine, {name} uses only full windows: {reason}.")
+
+    def _check_placement(self, name: str, stages: list[Stage]) -> dict[str, Any]:
+        found = placement.recall_all(stages)
+        if found is None:
+            if machine.is_apple_silicon() and not stages[0].simulated:
+                self.notes.append(f"To see where {name} runs, run it and let its preparation end.")
+            return {}
+        share = placement.share_on_ane(found)
+        if found.refusal:
+            self.problems.append(
+                f"{name} cannot use the Neural Engine, and runs on the GPU: {found.refusal}. "
+                "Make it again with `whisper-ane generate --force`."
+            )
+        elif share is not None and share < _GOOD_SHARE_ON_ANE:
+            self.problems.append(
+                f"For {name}, only {share:.0%} of the operations are planned for the Neural Engine. "
+                "A virtual machine has none. Otherwise compare the units with `whisper-ane bench`."
+            )
+        if share is None:
+            return {}
+        return {"operations": found.operations, "share on the ANE": round(share, 3)}
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB"
 
 
 def _version(package: str) -> str:
@@ -63,32 +173,13 @@ def _version(package: str) -> str:
 
 
 def _compiler() -> str:
+    """What turns Core ML packages into the form that runs."""
     xcrun = xcrun_path()
     if xcrun and subprocess.run([xcrun, "--find", "coremlc"], capture_output=True).returncode == 0:
         return "xcrun coremlc"
-    return "coremltools (no Xcode needed)" if machine.is_mac() else "none (it comes with macOS)"
-
-
-def _examine(name: str, problems: list[str], notes: list[str]) -> dict[str, Any]:
-    try:
-        bundle = store.open_bundle(name)
-        if bundle.has_cross_packages:
-            bundle.decoder_weights(Kernels())
-        packages = bundle.packages() if bundle.has_cross_packages or machine.is_mac() else []
-    except ModelError as error:
-        problems.append(str(error))
-        return {"state": "unusable"}
-    report: dict[str, Any] = {"path": str(bundle.path), "cpu encoder": bundle.has_cpu_encoder}
-    for label, simulated in (("cache", False), ("simulator's cache", True)):
-        stages = [Stage.of(package, simulated) for package in packages]
-        if stages and (not simulated or stages[0].folder.exists()):
-            report[label] = _cache_state(stages)
-            if failure := WarmUp(stages).failure():
-                cure = "It is tried again at the next load; --compute-units gpu avoids it."
-                problems.append(f"{name} could not be prepared for the ANE: {failure}. {cure}")
-    if machine.is_apple_silicon() and not runtime_problem(False):
-        report |= _placement(name, packages, problems, notes)
-    return report
+    if machine.is_mac():
+        return "coremltools (no Xcode needed)"
+    return "not needed: Core ML runs only on a Mac, which compiles the packages itself"
 
 
 def _cache_state(stages: list[Stage]) -> str:
@@ -100,29 +191,3 @@ def _cache_state(stages: list[Stage]) -> str:
     if all(stage.is_compiled() for stage in stages):
         return "compiled; it is prepared for the ANE at its next load"
     return "not compiled; that happens at its first load on a Mac"
-
-
-def _placement(
-    name: str, packages: list[Package], problems: list[str], notes: list[str]
-) -> dict[str, Any]:
-    stages = [Stage.of(package, simulated=False) for package in packages]
-    if machine.macos_version() < (14, 4):
-        notes.append("Core ML reports where operations run from macOS 14.4 on. Update to see it.")
-        return {}
-    if not WarmUp(stages).is_done():  # asking would take as long as preparing
-        notes.append(f"To see where {name} runs, run it once and let its preparation finish.")
-        return {}
-    try:
-        counts = placement(stages)
-    except WhisperAneError as error:
-        problems.append(
-            f"Core ML gave no plan for {name}: {error}. Generate it again with --force."
-        )
-        return {}
-    share = counts.get("ane", 0) / max(1, sum(counts.values()))
-    if share < _GOOD_SHARE:
-        problems.append(
-            f"Only {share:.0%} of {name}'s operations are planned for the Neural Engine. A virtual "
-            "machine has none. Otherwise compare the units with `whisper-ane bench`."
-        )
-    return {"operations": counts, "share on the ANE": round(share, 3)}

@@ -1,7 +1,11 @@
 import argparse
 import json
+import shutil
+import sys
+from typing import Any
 
 from whisper_ane.cli.diagnosis import diagnose
+from whisper_ane.cli.terminal import wrap
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,15 +15,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     report = diagnose(arguments.model)
-    status = int(bool(report["problems"]))
     if arguments.json:
         print(json.dumps(report, indent=1))
-        return status
-    models, problems, notes = (report.pop(key) for key in ("models", "problems", "notes"))
-    for key, value in report.items():
-        print(f"{key:<13}{value}")
+    else:
+        _print_report(**report)
+    return 1 if report["problems"] else 0
+
+
+def _print_report(
+    models: dict[str, dict[str, Any]], problems: list[str], notes: list[str], **set_up: str
+) -> None:
+    for key, value in set_up.items():
+        print(f"{key:<15}{value}")
     for name, facts in models.items():
-        print(f"\n{name}", *(f"  {key:<19}{value}" for key, value in facts.items()), sep="\n")
-    findings = [f"note: {note}" for note in notes] + [f"problem: {text}" for text in problems]
-    print("", *findings, *([] if problems else ["No problems found."]), sep="\n")
-    return status
+        print(f"\n{name}")
+        for key, value in facts.items():
+            print(f"  {key:<19}{value}")
+    print()
+    for note in notes:
+        _print_wrapped(f"note: {note}")
+    for problem in problems:
+        _print_wrapped(f"problem: {problem}")
+    if not problems:
+        print("No problems found.")
+
+
+def _print_wrapped(text: str) -> None:
+    print(wrap(text, shutil.get_terminal_size().columns - 1) if sys.stdout.isatty() else text)

@@ -69,6 +69,7 @@ class Timings:
     total: float = 0.0
     windows: int = 0
     tokens: int = 0
+    core_ml: float = 0.0  # the part of `encode` inside Core ML, without coremltools' copying
 
     @contextmanager
     def measure(self, stage: str) -> Iterator[None]:

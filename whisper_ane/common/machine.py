@@ -53,6 +53,10 @@ def performance_cores() -> int:
     return os.cpu_count() or 1
 
 
+def memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def chip() -> str:
     if is_mac():
         return sysctl("machdep.cpu.brand_string") or platform.machine()

@@ -21,11 +21,13 @@ from whisper_ane.common import errors
 
 Message = dict[str, Any]
 
-_ORDERS = "WHISPER_ANE_CHILD"
+_TASK_VARIABLE = "WHISPER_ANE_CHILD"
 _BOOTSTRAP = (
-    f"import json, os, sys; sys.path[:] = json.loads(os.environ['{_ORDERS}'])['path']; "
+    "import json, os, sys; "
+    f"sys.path[:] = json.loads(os.environ['{_TASK_VARIABLE}'])['path']; "
     "import whisper_ane.common.processes as child; child.freeze_support()"
 )
+_KILL_SECONDS = 5
 _freeze_support_called = False
 
 
@@ -77,17 +79,19 @@ class ChildProcess:
         require_freeze_support()
         command = [sys.executable] if is_frozen() else [sys.executable, "-P", "-c", _BOOTSTRAP]
         ours, theirs = socket.socketpair()
+        # Nothing is sent through this pair: the child only waits for our end to close.
         lifeline, self._lifeline = socket.socketpair()
         self._channel = Channel(ours)
         self._log: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
-        orders = {
+        self._log_read = 0
+        task = {
             "target": target,
             "arguments": arguments,
             "channel": theirs.fileno(),
             "lifeline": None if detached else lifeline.fileno(),
             "path": [os.path.abspath(entry) for entry in sys.path],
         }
-        variables = {**os.environ, **(environment or {}), _ORDERS: json.dumps(orders)}
+        variables = {**os.environ, **(environment or {}), _TASK_VARIABLE: json.dumps(task)}
         if detached:  # a one-file app deletes its unpacked copy on exit; this one needs its own
             variables["PYINSTALLER_RESET_ENVIRONMENT"] = "1"
         with theirs, lifeline:
@@ -109,19 +113,28 @@ class ChildProcess:
         try:
             message = self._channel.receive(timeout)
         except EOFError:
-            raise ChildDied(self._last_words()) from None
+            raise ChildDied(self._describe_end()) from None
         if message and "error" in message:
             raise getattr(errors, message["kind"], ChildDied)(message["error"])
         return message
 
-    def _last_words(self) -> str:
+    def new_output(self) -> str:
+        """What the child has printed since the last call."""
+        # pread, because the child writes at the file position that it shares with us.
+        unread = os.fstat(self._log.fileno()).st_size - self._log_read
+        data = os.pread(self._log.fileno(), unread, self._log_read)
+        self._log_read += len(data)
+        return data.decode(errors="replace")
+
+    def _describe_end(self) -> str:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
         status = self._process.returncode or 0
         ending = f"signal {-status}" if status < 0 else f"status {status}"
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 300))
-        lines = self._log.read().decode(errors="replace").strip().splitlines()
-        return f"its process ended with {ending}" + (f" after: {lines[-1]}" if lines else "")
+        description = f"its process ended with {ending}"
+        if lines := self.new_output()[-300:].strip().splitlines():
+            description += f" after: {lines[-1]}"
+        return description
 
     def wait(self) -> None:
         self._process.wait()
@@ -131,7 +144,9 @@ class ChildProcess:
         if self._process.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
-        self.wait()
+        with suppress(subprocess.TimeoutExpired):  # a process stuck in a driver cannot be killed
+            self._process.wait(_KILL_SECONDS)
+        self._release()
 
     def _release(self) -> None:
         self._channel.close()
@@ -161,19 +176,19 @@ def freeze_support() -> None:
     """Lets a frozen app's own executable be a child: then it never returns. Call it first."""
     global _freeze_support_called
     _freeze_support_called = True
-    if _ORDERS in os.environ:
-        _serve(json.loads(os.environ.pop(_ORDERS)))
+    if _TASK_VARIABLE in os.environ:
+        _serve(json.loads(os.environ.pop(_TASK_VARIABLE)))
 
 
-def _serve(orders: Message) -> NoReturn:
-    channel = Channel(socket.socket(fileno=orders["channel"]))
-    if orders["lifeline"] is not None:
+def _serve(task: Message) -> NoReturn:
+    channel = Channel(socket.socket(fileno=task["channel"]))
+    if task["lifeline"] is not None:
         # No Python thread could do this while Core ML holds the GIL. The shell's read returns
         # when the parent's end closes, however it died, and the kill takes this whole group.
-        subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=orders["lifeline"])
+        subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=task["lifeline"])
     try:
-        module, function = orders["target"].split(":")
-        getattr(importlib.import_module(module), function)(channel, **orders["arguments"])
+        module, function = task["target"].split(":")
+        getattr(importlib.import_module(module), function)(channel, **task["arguments"])
     except errors.WhisperAneError as error:
         channel.send(error=str(error), kind=type(error).__name__)
     except Exception as error:

@@ -12,11 +12,11 @@ from whisper_ane.common import machine
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import ModelError
 from whisper_ane.common.files import remove
-from whisper_ane.common.processes import ChildProcess
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.network import Network
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.encoder.coreml.cache import Stage
+from whisper_ane.encoder.coreml.probe import Probe
 from whisper_ane.encoder.coreml.runtime import runtime_problem
 from whisper_ane.encoder.coreml.worker import INPUT
 from whisper_ane.encoder.cpu import CpuEncoder
@@ -42,9 +42,7 @@ class Prober:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.simulated = not machine.is_apple_silicon() or bool(runtime_problem(simulated=False))
-        self._child = ChildProcess(
-            "whisper_ane.encoder.coreml.worker:probe", {"simulated": self.simulated}
-        )
+        self._probe = Probe(folder, self.simulated)
 
     def stage(self, package: Package) -> Stage:
         """On a Mac the cache's own entry, so that checking also compiles and warms it."""
@@ -55,22 +53,16 @@ class Prober:
     def run(self, stage: Stage, x: Floats, input_name: str = INPUT) -> dict[str, Floats]:
         if problems := lint(stage.package):
             raise failure(f"{stage.package.name} does not suit the Neural Engine, as {problems[0]}")
-        source, target = self._folder / "probe.npy", self._folder / "probe.npz"
-        np.save(source, x)
-        self._child.send(
-            stage=stage.to_message(), input_name=input_name, source=str(source), target=str(target)
-        )
-        self._child.receive()
+        (outputs,) = self._probe.run(stage, [x], input_name)
         if self.simulated:
             remove(stage.folder)
-        with np.load(target) as outputs:
-            return dict(outputs)
+        return outputs
 
     def __enter__(self) -> "Prober":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._child.stop()
+        self._probe.close()
 
 
 def cosines(found: Floats, expected: Floats) -> tuple[float, float]:

@@ -1,14 +1,22 @@
 """On PYTHONPATH, this puts faults into the simulated Core ML of every child process.
 
-$FAULTS/plan.json says what goes wrong, and $FAULTS/events records what happened.
+$FAULTS/plan.json says what goes wrong, and $FAULTS/events records what happened. Most faults name
+the compute units that they strike. $FAULTS/clock is added to the time, so no test waits for a limit.
 """
 
-import contextlib
 import ctypes
 import json
 import os
 import signal
+import sys
+import time
 from pathlib import Path
+
+ANE_COMPILER_FAILURE = (
+    b"E5RT encountered an STL exception. msg = MILCompilerForANE error: failed to compile ANE "
+    b"model using ANEF. Error=_ANECompiler : ANECCompile() FAILED."
+)
+LIBC = ctypes.PyDLL(None)  # its calls hold the GIL, as Core ML's do
 
 
 def record(event, **details):
@@ -16,20 +24,32 @@ def record(event, **details):
         file.write(json.dumps({"event": event, "pid": os.getpid(), **details}) + "\n")
 
 
-def planned(key):
-    with contextlib.suppress(FileNotFoundError):
-        return json.loads((FOLDER / "plan.json").read_text()).get(key, ())
-    return ()
+def planned(fault):
+    return json.loads((FOLDER / "plan.json").read_text()).get(fault, ())
 
 
-def hold_the_gil(key):
-    """In one unbroken call, until the plan no longer names `key`, or for two minutes."""
-    if planned(key):
-        record(key)
-        wait = (
-            f'for _ in $(seq 1200); do grep -q {key} "$FAULTS/plan.json" || break; sleep 0.1; done'
-        )
-        ctypes.PyDLL(None).system(wait.encode())
+def clock_offset():
+    return sum(map(float, (FOLDER / "clock").read_text().split()))
+
+
+def pass_time(seconds):
+    with (FOLDER / "clock").open("a") as file:
+        file.write(f"{seconds}\n")
+
+
+def stall(fault, units):
+    """In one unbroken call, until the plan no longer names `fault`, or for two minutes."""
+    if units in planned(fault):
+        record(fault)
+        still_planned = f'grep -q {fault} "$FAULTS/plan.json"'
+        LIBC.system(f"for _ in $(seq 600); do {still_planned} || break; sleep 0.2; done".encode())
+
+
+def hang(fault, units):
+    if units in planned(fault):
+        record(fault)
+        pass_time(3600)
+        LIBC.pause()
 
 
 class PlanProxy:
@@ -43,65 +63,91 @@ class PlanProxy:
         kinds = [op.kind for op in Program(Path(path)).operations]
         names = [kind if kind == "const" else f"ios17.{kind}" for kind in kinds]
         operations = [ct.MLModelStructureProgramOperation({}, name, [], [], None) for name in names]
-        main = ct.MLModelStructureProgramFunction(
-            [], ct.MLModelStructureProgramBlock([], operations, [])
+        block = ct.MLModelStructureProgramBlock([], operations, [])
+        program = ct.MLModelStructureProgram(
+            {"main": ct.MLModelStructureProgramFunction([], block)}
         )
-        self.model_structure = ct.MLModelStructure(
-            None, ct.MLModelStructureProgram({"main": main}), None
-        )
+        self.model_structure = ct.MLModelStructure(None, program, None)
+        self.on_cpu = planned("on_cpu")
 
     def get_compute_device_usage_for_mlprogram_operation(self, operation):
         from coremltools.models import compute_device, compute_plan
 
-        on_cpu = operation.operator_name.partition(".")[2] in planned("on_cpu")
-        kind = (
-            compute_device.MLCPUComputeDevice
-            if on_cpu
-            else compute_device.MLNeuralEngineComputeDevice
-        )
-        return compute_plan.MLComputePlanDeviceUsage(object.__new__(kind), [])
+        device = compute_device.MLNeuralEngineComputeDevice
+        if self.on_cpu == "all" or operation.operator_name.partition(".")[2] in self.on_cpu:
+            device = compute_device.MLCPUComputeDevice
+        return compute_plan.MLComputePlanDeviceUsage(object.__new__(device), [])
 
 
-def install():
-    from whisper_ane.encoder.coreml import simulator
+def prepare_for_ane(path):
+    """macOS remembers this work, even when it failed, by the model's full path."""
+    remembered = FOLDER / "prepared" / path.strip("/")
+    if remembered.exists() and not planned("cache_never_hits"):
+        return
+    pass_time(planned("seconds_to_prepare") or 0)
+    stall("stall_preparing", "CPU_AND_NE")
+    if planned("ane_compiler_fails"):
+        LIBC.printf(ANE_COMPILER_FAILURE)  # it stays in C's buffer
+    time.sleep(0.2 if planned("seconds_to_prepare") else 0)  # for the parent to look at its clock
+    remembered.mkdir(parents=True, exist_ok=True)
+    record("prepare", path=path)
 
-    class FaultyProxy(simulator.ModelProxy):
+
+def faulty(proxy):
+    class FaultyProxy(proxy):
         def __init__(self, path, units, *rest):
-            # macOS remembers its work for the Neural Engine by the model's full path.
-            remembered = FOLDER / "specialized" / path.strip("/")
+            hang("hang_in_load", units)
             if units in planned("refuse"):
                 raise RuntimeError("cannot load for these units")
-            if units == "CPU_AND_NE" and not remembered.exists():
-                hold_the_gil("slow_first_load")
-                remembered.mkdir(parents=True, exist_ok=True)
-                record("specialize", path=path)
-            super().__init__(path, units, *rest)
+            if units == "CPU_AND_NE":
+                prepare_for_ane(path)
+            # Every unit gets the same arithmetic, so that answers can be compared exactly.
+            super().__init__(path, "CPU_ONLY", *rest)
+            self.path, self.asked_units = path, units
             record("load", path=path, units=units)
 
         @staticmethod
         def compileModel(package):
             record("compile", package=package)
-            return super(FaultyProxy, FaultyProxy).compileModel(package)
+            return proxy.compileModel(package)
 
         @staticmethod
         def get_compute_plan(path, units):
             from coremltools.models import compute_plan
 
-            assert path.endswith(".mlmodelc") and units == "CPU_AND_NE"
+            hang("hang_in_plan", units)
+            if planned("no_plan") or not path.endswith(".mlmodelc"):
+                raise RuntimeError("MLComputePlan needs macOS 14.4")
             compute_plan._MLComputePlanProxy = PlanProxy
             return compute_plan.MLComputePlan(PlanProxy(path))
 
         def predict(self, inputs, state):
-            if self.units in planned("crash"):
+            units = self.asked_units
+            if units in planned("crash"):
                 os.kill(os.getpid(), signal.SIGKILL)
-            hold_the_gil("slow_predict")
+            hang("hang_in_predict", units)
+            stall("stall_predict", units)
+            if any(text in self.path for text in planned("broken_paths")):
+                raise RuntimeError("this package cannot run")
             outputs = super().predict(inputs, state)
-            for value in outputs.values() if self.units in planned("nan") else ():
-                value.flat[7] = float("nan")
-            record("predict", path=self.path, buffer=next(iter(inputs.values())).ctypes.data)
+            if units in planned("nan"):
+                for value in outputs.values():
+                    value.flat[7] = float("nan")
+            (buffer,) = inputs.values()
+            record("predict", path=self.path, units=units, buffer=buffer.ctypes.data)
             return outputs
 
-    simulator.ModelProxy = FaultyProxy
+    return FaultyProxy
+
+
+def install():
+    real_clock = time.monotonic
+    time.monotonic = lambda: real_clock() + clock_offset()
+    if "worker:serve" in os.environ["WHISPER_ANE_CHILD"]:
+        sys.path[:] = json.loads(os.environ["WHISPER_ANE_CHILD"])["path"]
+        from whisper_ane.encoder.coreml import simulator
+
+        simulator.ModelProxy = faulty(simulator.ModelProxy)
 
 
 if "WHISPER_ANE_CHILD" in os.environ:

@@ -9,14 +9,16 @@ import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from whisper_ane.bundle.bundle import Package
 from whisper_ane.bundle.home import cache_folder
+from whisper_ane.bundle.manifest import joint_digest, record_files
 from whisper_ane.common import machine
-from whisper_ane.common.errors import CoreMLError
-from whisper_ane.common.files import locked, publish, remove, stamp_of, writing
+from whisper_ane.common.errors import CoreMLError, ModelError, StorageError
+from whisper_ane.common.files import locked, publish, remove, replacing, size_of, stamp_of, writing
 
 
 def xcrun_path() -> str | None:
@@ -34,18 +36,25 @@ class Stage:
     package: Path
     folder: Path
     simulated: bool
+    digest: str | None = None  # the package's, when that is what names the folder
 
     @classmethod
     def of(cls, package: Package, simulated: bool) -> "Stage":
         kind = "simulator" if simulated else "coreml"
-        return cls(package.path, cache_folder(package.digest) / kind, simulated)
+        return cls(package.path, cache_folder(package.digest) / kind, simulated, package.digest)
 
     def to_message(self) -> list[Any]:
-        return [str(self.package), str(self.folder), self.simulated]
+        return [str(self.package), str(self.folder), self.simulated, self.digest]
 
     @classmethod
     def from_message(cls, message: list[Any]) -> "Stage":
-        return cls(Path(message[0]), Path(message[1]), message[2])
+        package, folder, simulated, digest = message
+        return cls(Path(package), Path(folder), simulated, digest)
+
+    @cached_property
+    def size(self) -> int:
+        """In bytes. The compiled copy counts if the bundle has been removed meanwhile."""
+        return size_of(self.package if self.package.exists() else self.compiled)
 
     @property
     def came_compiled(self) -> bool:
@@ -55,31 +64,42 @@ class Stage:
     def compiled(self) -> Path:
         return self.package if self.came_compiled else self.folder / "model.mlmodelc"
 
-    def is_compiled(self) -> bool:
-        with suppress(OSError):
-            return self.came_compiled or (self.folder / "stamp").read_text() == self._stamp()
-        return False
+    def stamp(self) -> str:
+        """Changes when the compiled copy does."""
+        return json.dumps(stamp_of(self.compiled))
 
-    def compile(self, coremltools: Any, again: bool = False) -> None:
-        """Does nothing when a sound copy is there, unless asked to do it `again`."""
-        if self.came_compiled or (self.is_compiled() and not again):
+    def is_compiled(self) -> bool:
+        if self.came_compiled:
+            return True
+        try:
+            return (self.folder / "stamp").read_text() == self.stamp()
+        except OSError:
+            return False
+
+    def compile(self, coremltools: Any) -> None:
+        """Does nothing when a compiled copy is there."""
+        if self.is_compiled():
             return
         with locked(self.folder / "compile.lock"), writing(self.compiled):
-            if self.is_compiled() and not again:
+            if self.is_compiled():  # by the process that held the lock
                 return
             draft = self.folder / "draft"
             remove(draft)
             draft.mkdir()
             try:
-                publish(self._compile_into(draft, coremltools), self.compiled)
+                made = self._compile_into(draft, coremltools)
+                self._require_unchanged_package()
+                publish(made, self.compiled)
             finally:
                 remove(draft)
-            (self.folder / "stamp").write_text(self._stamp())
+            (self.folder / "digest").write_text(self._compiled_digest())
+            (self.folder / "stamp").write_text(self.stamp())
 
     def _compile_into(self, draft: Path, coremltools: Any) -> Path:
         made = draft / f"{self.package.stem}.mlmodelc"
         # The simulator cannot read what Apple's compiler writes.
-        if not (self.simulated and machine.is_mac()) and (xcrun := xcrun_path()):
+        xcrun = None if self.simulated and machine.is_mac() else xcrun_path()
+        if xcrun:
             command = [xcrun, "coremlc", "compile", str(self.package), str(draft)]
             if subprocess.run(command, capture_output=True).returncode == 0 and made.is_dir():
                 return made
@@ -92,37 +112,58 @@ class Stage:
             raise CoreMLError(f"{self.package.name} does not compile: {error}") from error
         return made
 
-    def _stamp(self) -> str:
-        return json.dumps(stamp_of(self.compiled))
+    def _require_unchanged_package(self) -> None:
+        """Other weights must never be cached under this package's digest."""
+        if self.digest and not Package(self.package, self.digest).is_unchanged():
+            raise ModelError(
+                f"{self.package} has changed since the model was loaded, or is damaged. Load the "
+                "model again, or make it again with `whisper-ane generate --force`"
+            )
 
-    @property
-    def _warm_mark(self) -> Path:
-        # An update of macOS empties its cache, and one program's entries may not serve another.
-        owner = f"{platform.release()} {platform.version()} {os.path.realpath(sys.executable)}"
-        return self.folder / f"ane-{hashlib.sha256(os.fsencode(owner)).hexdigest()[:16]}"
+    def _compiled_digest(self) -> str:
+        return joint_digest(record_files(self.folder, self.compiled.name))
 
-    def is_warm(self) -> bool:
-        """Whether macOS has specialized this very copy for the Neural Engine, as far as we know."""
-        with suppress(OSError):
-            return self._warm_mark.read_text() == self._stamp()
-        return False
-
-    def mark_warm(self, warm: bool) -> None:
-        with suppress(OSError):
-            if warm:
-                self._warm_mark.write_text(self._stamp())
-            else:
-                self._warm_mark.unlink()
+    def _is_damaged(self) -> bool:
+        """Reads the whole compiled copy, so it is asked only after a load has failed."""
+        try:
+            return (self.folder / "digest").read_text() != self._compiled_digest()
+        except OSError:
+            return False
 
     def load(self, coremltools: Any, units: str) -> Any:
-        """Compiles when needed, and once more if the cached copy turns out to be damaged."""
-        was_cached = self.is_compiled() and not self.came_compiled
-        self.compile(coremltools)
+        """Only a damaged copy is compiled again, because macOS must then prepare it again too."""
         arguments = str(self.compiled), coremltools.ComputeUnit[units]
         try:
             return coremltools.models.CompiledMLModel(*arguments)
         except Exception:
-            if not was_cached:
+            if not self._is_damaged():
                 raise
-        self.compile(coremltools, again=True)
+        remove(self.folder / "stamp")
+        self.compile(coremltools)
         return coremltools.models.CompiledMLModel(*arguments)
+
+    def note(self, name: str) -> "Note":
+        # An update of macOS empties its cache, and one program's entries may not serve another.
+        owner = f"{platform.release()} {platform.version()} {os.path.realpath(sys.executable)}"
+        return Note(self.folder / f"{name}-{hashlib.sha256(os.fsencode(owner)).hexdigest()[:16]}")
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that we have learnt about a stage, as JSON. Losing it only costs time."""
+
+    path: Path
+
+    def read(self) -> Any:
+        try:
+            return json.loads(self.path.read_text())
+        except (OSError, ValueError):
+            return None
+
+    def write(self, value: Any) -> None:
+        with suppress(StorageError), replacing(self.path) as draft:
+            draft.write_text(json.dumps(value))
+
+    def erase(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()

@@ -2,7 +2,8 @@
 
 import mmap
 import tempfile
-from typing import BinaryIO
+from collections.abc import Iterator
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -13,11 +14,9 @@ from whisper_ane.common.files import writing
 from whisper_ane.kernels import Kernels
 from whisper_ane.kernels.operands import Array, Floats, Heads
 
-SLOTS = 2  # so that the worker always has its next window
-
 
 class Exchange:
-    """Each slot holds a mel window and its answer: packed keys and values, or else features.
+    """A mel window and its answer: packed keys and values, or else features.
 
     It is an unlinked file. `multiprocessing.shared_memory` would start a tracker process, and is
     restricted in the App Sandbox.
@@ -26,16 +25,19 @@ class Exchange:
     def __init__(
         self, dims: Dimensions, kernels: Kernels, packed: bool, file: BinaryIO | None = None
     ) -> None:
-        frames = dims.n_audio_ctx
-        layers = (dims.n_text_layer, kernels.window_bytes(dims.text_heads, frames))
-        answer = (np.uint8, layers) if packed else (np.float32, (frames, dims.n_audio_state))
-        slot = np.dtype([("mel", np.float32, (dims.n_mels, FRAMES)), ("answer", *answer)])
+        fields: list[Any] = [("mel", np.float32, (dims.n_mels, FRAMES))]
+        if packed:
+            layer_bytes = kernels.window_bytes(dims.text_heads, dims.n_audio_ctx)
+            fields.append(("answer", np.uint8, (dims.n_text_layer, layer_bytes)))
+        else:
+            fields.append(("answer", np.float32, (dims.n_audio_ctx, dims.n_audio_state)))
+        layout = np.dtype(fields)
         with writing(tempfile.gettempdir()):
             self.file = file or tempfile.TemporaryFile()  # noqa: SIM115
-            self.file.truncate(SLOTS * slot.itemsize)
-            slots = np.frombuffer(mmap.mmap(self.file.fileno(), 0), slot)
-        self.mels: list[Floats] = list(slots["mel"])
-        self.answers: list[Array] = list(slots["answer"])
+            self.file.truncate(layout.itemsize)
+            memory = np.frombuffer(mmap.mmap(self.file.fileno(), 0), layout)
+        self.mel: Floats = memory["mel"][0]
+        self.answer: Array = memory["answer"][0]
 
 
 def require_numbers(values: Array) -> None:
@@ -44,10 +46,17 @@ def require_numbers(values: Array) -> None:
         raise CoreMLError("the encoder returned NaN or infinite values")
 
 
+def keys_and_values(outputs: dict[str, Floats]) -> Iterator[tuple[int, Floats, Floats]]:
+    """Each layer N that a stage gave key_N and value_N for, with both as [positions, width]."""
+    for name in outputs:
+        if name.startswith("key_"):
+            layer = int(name.removeprefix("key_"))
+            keys, values = outputs[name][0, :, 0].T, outputs[f"value_{layer}"][0, :, 0].T
+            require_numbers(keys)
+            require_numbers(values)
+            yield layer, keys, values
+
+
 def pack_outputs(outputs: dict[str, Floats], kernels: Kernels, heads: Heads, layers: Array) -> None:
-    """Packs each key_N and value_N of a stage into layers[N]."""
-    for layer in (int(name[4:]) for name in outputs if name.startswith("key_")):
-        keys, values = (outputs[f"{part}_{layer}"][0, :, 0].T for part in ("key", "value"))
-        require_numbers(keys)
-        require_numbers(values)
+    for layer, keys, values in keys_and_values(outputs):
         kernels.pack_window(keys, values, heads, layers[layer])

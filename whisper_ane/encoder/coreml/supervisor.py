@@ -1,231 +1,250 @@
-"""A thread that keeps one worker fed, and replaces it when it fails or the ANE becomes ready."""
+"""A queue of windows, and the threads that hand them to workers.
+
+The main worker takes every window in the end: it is replaced when it fails, or when better compute
+units become ready. While it is on the Neural Engine, extra workers may take from the same queue:
+
+- One on the GPU, for `ane+gpu`.
+- A second one on the Neural Engine, when windows keep waiting. A worker widens, copies and packs
+  its outputs while the engine has nothing to do. No thread can overlap that, because `predict`
+  holds the GIL and does the widening itself, but a second process can.
+"""
 
 import logging
 import queue
 import threading
 import time
-from collections import deque
-from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import asdict, dataclass, field
-from typing import NamedTuple
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 
-from whisper_ane.bundle.description import Dimensions
-from whisper_ane.common.control import POLL_SECONDS, Progress
+from whisper_ane.common import machine
+from whisper_ane.common.control import POLL_SECONDS, Control, Progress
 from whisper_ane.common.errors import Cancelled, CoreMLError, WhisperAneError
-from whisper_ane.common.processes import ChildProcess, Message
-from whisper_ane.encoder.coreml.cache import Stage
-from whisper_ane.encoder.coreml.exchange import SLOTS, Exchange
+from whisper_ane.encoder.coreml import BOTH_ENGINES, placement
+from whisper_ane.encoder.coreml.fallback import FALLBACK_ORDER, Backoff, UnitChooser
+from whisper_ane.encoder.coreml.lane import Answer, CacheMiss, Lane, LaneSettings, ShortWindowFailed
 from whisper_ane.encoder.coreml.warmup import WarmUp
-from whisper_ane.kernels import Kernels
-from whisper_ane.kernels.operands import Array, Floats
+from whisper_ane.kernels.operands import Floats
 
-CACHED_LOAD_SECONDS = 4.0  # per stage; any slower, and macOS has dropped its cached work
+LOST_SECONDS = 0.25  # a second worker starts once it would have saved callers this much
+IDLE_SECONDS = 30.0  # and gives its memory back after this long without work
+MAX_SHARE_OF_MEMORY = 1 / 16  # for its copy of the weights, should macOS not share them
 
 log = logging.getLogger(__name__)
-
-
-class Answer(NamedTuple):
-    data: Array
-    units: str
-    encode_seconds: float
-    pack_seconds: float
 
 
 @dataclass
 class _EncodeRequest:
     mel: Floats
+    frames: int | None
     future: Future[Answer] = field(default_factory=Future)
-    slot: int | None = None  # while the worker has it
 
 
-class _SlowLoad(Exception):
-    pass
+@dataclass
+class _ExtraWorker:
+    units: str
+    idle_seconds: float | None
+    backoff: Backoff = field(default_factory=Backoff)
+    thread: threading.Thread | None = None
 
 
 class Supervisor:
-    def __init__(
-        self, stages: Sequence[Stage], units: str, dims: Dimensions, kernels: Kernels, packed: bool
-    ) -> None:
-        self._stages, self._automatic = stages, units == "auto"
-        self._preference = list(dict.fromkeys(["ane" if self._automatic else units, "gpu", "cpu"]))
-        self._exchange = Exchange(dims, kernels, packed)
-        self._orders = {
-            "stages": [stage.to_message() for stage in stages],
-            "dimensions": asdict(dims),
-            "kernels": kernels.name,
-            "packed": packed,
-            "memory": self._exchange.file.fileno(),
-        }
-        self._label = "simulated Core ML" if stages[0].simulated else "Core ML"
-        self._warm_up = WarmUp(stages)
-        self._warming = self._was_evicted = self._closing = False
-        self._failed: set[str] = set()
-        self._worker: ChildProcess | None = None
-        self._units = ""
-        self._inbox: queue.SimpleQueue[_EncodeRequest | None] = queue.SimpleQueue()
-        self._requests: deque[_EncodeRequest] = deque()
-        self.loading: Progress | None = None
-        # Here, not in the thread: the caller may exit at once, and this should still happen.
-        if self._preference[0] == "ane" and not self._warm_up.is_done():
-            self._begin_warming()
+    def __init__(self, settings: LaneSettings, units: str) -> None:
+        self._settings, packages = settings, settings.packages
+        self._warm_up = WarmUp(packages.all_stages)
+        self._chooser = UnitChooser(units, packages.full, self._warm_up)
+        self._short_backoff = Backoff()
+        self._queue: queue.SimpleQueue[_EncodeRequest | None] = queue.SimpleQueue()
+        self._is_closing = False
+        self._lane: Lane | None = None
+        self._lost_seconds = 0.0
+        self._gpu_worker = _ExtraWorker("gpu", None) if units == BOTH_ENGINES else None
+        weights = sum(stage.size for stage in packages.full)
+        has_room = weights <= MAX_SHARE_OF_MEMORY * machine.memory_bytes()
+        self._second_worker = _ExtraWorker("ane", IDLE_SECONDS) if has_room else None
+        self._loading: Progress | None = None
         self._thread = threading.Thread(target=self._run, name="whisper-ane Core ML", daemon=True)
         self._thread.start()
 
-    def submit(self, mel: Floats) -> Future[Answer]:
-        self._inbox.put(request := _EncodeRequest(mel))
-        if self._closing:
-            self._fail_all(Cancelled("The model was closed."))
+    def submit(self, mel: Floats, frames: int | None) -> Future[Answer]:
+        request = _EncodeRequest(mel, frames)
+        self._queue.put(request)
+        if self._is_closing:
+            self._fail_queued(Cancelled("The model was closed."))
         return request.future
 
+    def wait(self, future: Future[Answer], control: Control) -> Answer:
+        began = time.monotonic()
+        while not future.done():
+            control.check()
+            if (loading := self._loading) and control.on_progress:
+                control.on_progress(loading)
+            with suppress(TimeoutError):
+                future.exception(POLL_SECONDS)
+        control.check()
+        answer = future.result()
+        if not self._queue.empty():
+            self._lost_seconds += min(time.monotonic() - began, answer.seconds_outside_core_ml)
+        return answer
+
     def close(self) -> None:
-        self._closing = True
-        self._inbox.put(None)
-        if threading.current_thread() is not self._thread:
+        self._is_closing = True
+        self._queue.put(None)
+        # Garbage collection can call this from any thread, ours included.
+        if not threading.current_thread().name.startswith(self._thread.name):
             self._thread.join()
 
-    def _run(self) -> None:
-        eager = True  # the first worker loads while the caller reads its audio
-        while not self._closing:
-            try:
-                self._collect(block=not eager)
-                if eager or self._requests:
-                    self._step()
-            except Cancelled:
-                break
-            except _SlowLoad:
-                self._handle_eviction()
-            except (WhisperAneError, OSError) as error:
-                self._handle_failure(error)
-            except Exception as error:
-                self._fail_all(error)
-            eager = False
-        self._stop_worker()
-        self._fail_all(Cancelled("The model was closed."))
-        self._exchange.file.close()
+    def _check_closing(self) -> None:
+        if self._is_closing:
+            raise Cancelled("The model was closed.")
 
-    def _collect(self, block: bool) -> None:
-        while len(self._requests) < SLOTS and not self._closing:
+    def _take(self, timeout: float | None = None) -> _EncodeRequest | None:
+        """The next window that is still wanted. None after `timeout`, or once closed."""
+        while True:
             try:
-                request = self._inbox.get(block=block and not self._requests)
+                request = self._queue.get(timeout=timeout)
             except queue.Empty:
-                return
-            if request and request.future.set_running_or_notify_cancel():
-                self._requests.append(request)
+                return None
+            if request is None:
+                self._queue.put(None)  # for the other threads
+                return None
+            if request.future.running() or request.future.set_running_or_notify_cancel():
+                return request
 
-    def _step(self) -> None:
-        wanted = self._best_units()
-        if wanted != self._units and all(request.slot is None for request in self._requests):
-            self._start_worker(wanted)
-        assert self._worker
-        for request in self._requests:
-            if request.slot is None and wanted == self._units:
-                request.slot = min(set(range(SLOTS)) - {other.slot for other in self._requests})
-                self._exchange.mels[request.slot][:] = request.mel.T
-                self._worker.send(slot=request.slot)
-        if self._requests and (reply := self._worker.receive(POLL_SECONDS / 5)):
-            request = self._requests.popleft()
-            assert request.slot is not None
-            data = self._exchange.answers[request.slot].copy()
-            request.future.set_result(Answer(data, self._units, reply["encode"], reply["pack"]))
+    def _fail_queued(self, error: Exception) -> None:
+        for _ in range(self._queue.qsize()):
+            if request := self._take(timeout=0):
+                request.future.set_exception(error)
 
-    def _best_units(self) -> str:
-        while self._warming:
-            if self._warm_up.is_running():
-                if self._automatic and len(self._failed | {"ane"}) < len(self._preference):
-                    break
-                self._report(self._warm_up.stages_done(), "preparing the Neural Engine")
-                self._pause()
+    def _run(self) -> None:
+        self._serve(None)  # the first worker loads while the caller reads its audio
+        while request := self._take():
+            self._serve(request)
+            del request  # its future holds the answer, which would stay in memory while we wait
+        self._close_lane()
+        for extra in (self._gpu_worker, self._second_worker):
+            if extra and extra.thread:
+                extra.thread.join()
+        self._fail_queued(Cancelled("The model was closed."))
+
+    def _serve(self, request: _EncodeRequest | None) -> None:
+        try:
+            self._try_each_unit(request)
+        except Exception as error:
+            self._close_lane()
+            if request:
+                request.future.set_exception(error)
+            self._fail_queued(error)  # or each would wait through the same time limits
+
+    def _try_each_unit(self, request: _EncodeRequest | None) -> None:
+        chooser, label = self._chooser, self._chooser.label
+        failures: dict[str, Exception] = {}
+        while units := chooser.choose(tried=failures):
+            self._check_closing()
+            if chooser.must_wait_for(units):
+                done, total = self._warm_up.stages_done(), len(self._warm_up.stages)
+                self._loading = Progress("load", done, total, "preparing the Neural Engine")
+                time.sleep(POLL_SECONDS)
                 continue
-            self._warming = False
-            if not self._warm_up.is_done():
-                self._failed.add("ane")
-                reason = self._warm_up.failure() or "its process ended"
-                log.warning("%s could not prepare the Neural Engine: %s.", self._label, reason)
-        unusable = self._failed | ({"ane"} if self._warming else set())
-        return next((units for units in self._preference if units not in unusable), "cpu")
-
-    def _begin_warming(self) -> None:
-        self._warm_up.start()
-        self._warming = True
-        log.info(
-            "%s is preparing this model for the Neural Engine, once, in a process that finishes "
-            "even if this one ends (`whisper-ane doctor` shows it).%s",
-            self._label,
-            " Until then the GPU runs it." * self._automatic,
+            try:
+                lane = self._lane_on(units)
+                self._start_extra_workers()
+                if request:
+                    self._encode(lane, request)
+                return
+            except Cancelled:
+                raise
+            except CacheMiss:
+                chooser.note_cache_miss()
+            except ShortWindowFailed as error:
+                self._avoid_short_windows(error)
+            except (WhisperAneError, OSError) as error:
+                failures[units] = error
+                chooser.note_failure(units)
+                if units != FALLBACK_ORDER[-1]:
+                    message = "%s failed on the %s units: %s. Other units take over for now."
+                    log.warning(message, label, units, error)
+            self._close_lane()
+        reasons = "; ".join(dict.fromkeys(map(str, failures.values())))
+        raise CoreMLError(
+            f"{label} failed on every unit: {reasons}. "
+            "Run `whisper-ane doctor`, or use the cpu encoder."
         )
 
-    def _start_worker(self, units: str) -> None:
-        self._stop_worker()
-        self._units = units
-        self._report(0, f"loading {self._label} ({units})")
-        target, memory = f"{__package__}.worker:serve", self._exchange.file.fileno()
-        self._worker = ChildProcess(target, {**self._orders, "units": units}, share=[memory])
-        patience = None
-        while "ready" not in (message := self._await_message(patience)):
-            self._report(message["loading"], f"loading {self._label} ({units})")
-            if self._automatic and units == "ane":
-                # After a fresh warm-up, a slow load is this model's nature rather than an eviction.
-                patience = None if self._was_evicted else CACHED_LOAD_SECONDS
-        self.loading = None
+    def _encode(self, lane: Lane, request: _EncodeRequest) -> None:
+        frames = None if self._short_backoff.is_waiting() else request.frames
+        request.future.set_result(lane.encode(request.mel, frames))
 
-    def _await_message(self, patience: float | None) -> Message:
-        assert self._worker
-        began = time.monotonic()
-        while not (message := self._worker.receive(0)):
-            if patience and time.monotonic() - began > patience:
-                raise _SlowLoad
-            self._pause()
-        return message
-
-    def _pause(self) -> None:
-        if self._closing:
-            raise Cancelled
-        time.sleep(POLL_SECONDS / 2)
-
-    def _report(self, done: int, detail: str) -> None:
-        self.loading = Progress("load", done, len(self._stages), detail)
-
-    def _stop_worker(self) -> None:
-        if self._worker:
-            self._worker.stop()
-        self._worker, self._units, self.loading = None, "", None
-        for request in self._requests:
-            request.slot = None
-
-    def _handle_eviction(self) -> None:
-        self._stop_worker()
-        self._was_evicted = True
-        self._warm_up.forget()
-        try:
-            self._begin_warming()
-        except OSError:
-            self._failed.add("ane")
-
-    def _handle_failure(self, error: Exception) -> None:
-        units = self._units or "ane"
-        self._stop_worker()
-        self._failed.add(units)
-        self._warming &= units != "ane"
-        if self._failed.issuperset(self._preference):
-            self._failed.clear()  # the next window gets a fresh try
-            cure = "Run `whisper-ane doctor`, or use the cpu encoder."
-            self._fail_all(CoreMLError(f"{self._label} failed on every unit: {error}. {cure}"))
+    def _avoid_short_windows(self, error: ShortWindowFailed) -> None:
+        self._short_backoff.fail()
+        if isinstance(error.__cause__, CacheMiss):
+            for stage in self._settings.packages.short_stages:
+                placement.forget(stage)
+            self._warm_up.start()
         else:
-            log.warning(
-                "%s failed on the %s units: %s. The window is done again on other units.",
-                self._label, units, error,
-            )  # fmt: skip
+            message = "%s failed on a short window: %s. Full windows are used for now."
+            log.warning(message, self._chooser.label, error)
 
-    def _fail_all(self, error: Exception) -> None:
-        if threading.current_thread() is self._thread:
-            while self._requests:
-                self._requests.popleft().future.set_exception(error)
+    def _lane_on(self, units: str) -> Lane:
+        if self._lane and self._lane.units == units:
+            return self._lane
+        self._close_lane()
+        chooser, detail = self._chooser, f"loading {self._chooser.label} ({units})"
+
+        def report(done: int) -> None:
+            self._loading = Progress("load", done, len(self._settings.packages.full), detail)
+
+        self._lane = Lane(self._settings, units, chooser.waits_for_ane, self._check_closing)
+        was_quick = self._lane.load(report)
+        self._loading = None
+        if units == "ane" and was_quick:
+            chooser.cache_misses.clear()
+        elif units == "ane":
+            chooser.cache_misses.add()
+        return self._lane
+
+    def _close_lane(self) -> None:
+        lane, self._lane, self._loading = self._lane, None, None
+        if lane:
+            lane.close()
+
+    def _is_on_ane(self) -> bool:
+        lane = self._lane
+        return lane is not None and lane.units == "ane"
+
+    def _start_extra_workers(self) -> None:
+        if not self._is_on_ane():
+            return
+        if self._gpu_worker:
+            self._start_extra(self._gpu_worker)
+        if self._second_worker and self._lost_seconds >= LOST_SECONDS:
+            self._lost_seconds = 0.0
+            self._start_extra(self._second_worker)
+
+    def _start_extra(self, extra: _ExtraWorker) -> None:
+        if extra.backoff.is_waiting() or (extra.thread and extra.thread.is_alive()):
+            return
+        name = f"{self._thread.name} {extra.units}"
+        extra.thread = threading.Thread(
+            target=self._run_extra, args=[extra], name=name, daemon=True
+        )
+        extra.thread.start()
+
+    def _run_extra(self, extra: _ExtraWorker) -> None:
+        request = None
         try:
-            while True:
-                request = self._inbox.get_nowait()
-                if request and request.future.set_running_or_notify_cancel():
-                    request.future.set_exception(error)
-        except queue.Empty:
-            if self._closing:
-                self._inbox.put(None)  # the thread may not have seen it yet
+            lane = Lane(
+                self._settings, extra.units, waits_for_ane=False, check_cancel=self._check_closing
+            )
+            with closing(lane):
+                lane.load()
+                while self._is_on_ane() and (request := self._take(extra.idle_seconds)):
+                    self._encode(lane, request)
+                    request = None
+        except Exception as error:
+            extra.backoff.fail()
+            if request:
+                self._queue.put(request)  # for the main worker
+            if not self._is_closing:
+                label = self._chooser.label
+                log.warning("%s's extra worker on the %s failed: %s.", label, extra.units, error)

@@ -1,16 +1,27 @@
-"""The process that owns Core ML, whose calls hold the GIL and can crash."""
+"""The process that owns Core ML, whose calls hold the GIL, and can crash or hang."""
 
+import ctypes
 import os
 import time
+from array import array
+from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from whisper_ane.bundle.description import Dimensions
-from whisper_ane.common.processes import Channel
-from whisper_ane.encoder.coreml import COMPUTE_UNITS
+from whisper_ane.common.control import Timings
+from whisper_ane.common.files import writing
+from whisper_ane.common.processes import Channel, Message
+from whisper_ane.encoder.coreml import COMPUTE_UNITS, placement
 from whisper_ane.encoder.coreml.cache import Stage
-from whisper_ane.encoder.coreml.exchange import Exchange, pack_outputs, require_numbers
+from whisper_ane.encoder.coreml.exchange import (
+    Exchange,
+    keys_and_values,
+    pack_outputs,
+    require_numbers,
+)
 from whisper_ane.encoder.coreml.runtime import import_coremltools
 from whisper_ane.kernels import load_kernels
 from whisper_ane.kernels.operands import Floats
@@ -20,67 +31,116 @@ from whisper_ane.kernels.operands import Floats
 INPUT, OUTPUT = "input", "output"
 WHISPER_CPP_INPUT = "logmel_data"
 
-
-class LoadedStage:
-    def __init__(self, model: Any, input_name: str = INPUT) -> None:
-        self._model, self._input_name = model, input_name
-        self._input: Floats | None = None
-
-    def __call__(self, x: Floats) -> dict[str, Floats]:
-        # Core ML lets go of an input about a second later, without the GIL. One buffer that is
-        # never freed makes that harmless.
-        if self._input is None:
-            self._input = np.empty(x.shape, np.float32)
-        self._input[...] = x
-        return self._model.predict({self._input_name: self._input})
+StageMessage = list[Any]
 
 
-def serve(
-    channel: Channel,
-    stages: list[list[Any]],
-    units: str,
-    dimensions: dict[str, int],
-    kernels: str,
-    packed: bool,
-    memory: int,
-) -> None:
-    entries = [Stage.from_message(stage) for stage in stages]
-    coremltools = import_coremltools(entries[0].simulated)
-    loaded: list[LoadedStage] = []
-    for stage in entries:
-        channel.send(loading=len(loaded))
-        model = stage.load(coremltools, COMPUTE_UNITS[units])
-        loaded.append(LoadedStage(model, INPUT if packed else WHISPER_CPP_INPUT))
-    dims = Dimensions(**dimensions)
-    packer = load_kernels(kernels, None if kernels == "numpy" else 1)  # the cores are the decoder's
-    exchange = Exchange(dims, packer, packed, os.fdopen(memory, "r+b"))
-    channel.send(ready=True)
-    while request := channel.receive():
-        mel, answer = exchange.mels[request["slot"]], exchange.answers[request["slot"]]
-        began, packing = time.perf_counter(), 0.0
-        x = mel[None, :, None] if packed else mel[None]
-        for run in loaded:
-            outputs = run(x)
+class Worker:
+    """`Session.call` runs the public methods. What they return is the reply."""
+
+    def start(self, units: str, simulated: bool) -> None:
+        self._units = COMPUTE_UNITS[units]
+        self._coremltools = import_coremltools(simulated)
+        self._models: dict[Stage, Any] = {}
+        self._inputs: dict[Stage, Floats] = {}
+
+    def compile(self, stage: StageMessage) -> None:
+        Stage.from_message(stage).compile(self._coremltools)
+
+    def load(self, stage: StageMessage) -> Message:
+        entry, began = Stage.from_message(stage), time.monotonic()
+        self._models[entry] = entry.load(self._coremltools, self._units)
+        return {"seconds": time.monotonic() - began}
+
+    def unload(self) -> None:
+        self._models.clear()
+
+    def inspect(self, stage: StageMessage) -> Message:
+        self.unload()
+        compiled = Stage.from_message(stage).compiled
+        if placement.computes_in_float32(compiled):
+            return {"refusal": "it computes in float32, and the Neural Engine only in fp16"}
+        return {"operations": placement.count_operations(compiled, self._coremltools)}
+
+    def predict(self, stage: StageMessage, input_name: str, source: str, target: str) -> None:
+        """From an .npy file to an .npz file."""
+        outputs = self._predict(stage, input_name, np.load(source), Timings())
+        with writing(target):
+            np.savez(target, **outputs)
+
+    def attach(self, descriptor: int, dimensions: Message, kernels: str, packed: bool) -> None:
+        """Maps the memory through which `encode` takes and gives windows."""
+        self._dims, self._packed = Dimensions(**dimensions), packed
+        threads = None if kernels == "numpy" else 1  # the other cores are the decoder's
+        self._kernels = load_kernels(kernels, threads)
+        self._exchange = Exchange(self._dims, self._kernels, packed, os.fdopen(descriptor, "r+b"))
+
+    def encode(self, stages: list[StageMessage]) -> Message:
+        mel, answer, timings = self._exchange.mel, self._exchange.answer, Timings()
+        if self._packed:
+            for outputs in self._run_stages(stages, mel, timings):
+                with timings.measure("pack"):
+                    pack_outputs(outputs, self._kernels, self._dims.text_heads, answer)
+        else:
+            features = self._predict(stages[0], WHISPER_CPP_INPUT, mel[None], timings)[OUTPUT]
+            require_numbers(features)
+            answer[:] = features.reshape(answer.shape)
+        return asdict(timings)
+
+    def keep_as_padding(self) -> None:
+        """The last answer supplies the positions that short windows do not compute."""
+        self._padding = self._exchange.answer.copy()
+
+    def encode_short(
+        self, stages: list[StageMessage], mel_frames: int, positions: list[int]
+    ) -> Message:
+        mel, answer, timings = self._exchange.mel, self._exchange.answer, Timings()
+        computed, heads = array("i", positions), self._dims.text_heads
+        for outputs in self._run_stages(stages, mel[:, :mel_frames], timings):
+            with timings.measure("pack"):
+                for layer, keys, values in keys_and_values(outputs):
+                    padding = self._padding[layer]
+                    self._kernels.update_window(
+                        padding, keys, values, computed, heads, answer[layer]
+                    )
+        return asdict(timings)
+
+    def _run_stages(
+        self, stages: list[StageMessage], mel: Floats, timings: Timings
+    ) -> Iterator[dict[str, Floats]]:
+        """Yields each stage's outputs, but for the one that goes to the next stage."""
+        x = mel[None, :, None]
+        for stage in stages:
+            outputs = self._predict(stage, INPUT, x, timings)
             x = outputs.pop(OUTPUT, x)
-            packing -= time.perf_counter()
-            pack_outputs(outputs, packer, dims.text_heads, answer)
-            packing += time.perf_counter()
-        if not packed:
-            require_numbers(x)
-            answer[:] = x.reshape(answer.shape)
-        channel.send(encode=time.perf_counter() - began - packing, pack=packing)
+            yield outputs
+
+    def _predict(
+        self, stage: StageMessage, input_name: str, x: Floats, timings: Timings
+    ) -> dict[str, Floats]:
+        entry = Stage.from_message(stage)
+        # Core ML lets go of an input about a second later, without the GIL. A buffer that is never
+        # freed makes that harmless.
+        if entry not in self._inputs:
+            self._inputs[entry] = np.empty(x.shape, np.float32)
+        model, buffer = self._models[entry], self._inputs[entry]
+        with timings.measure("encode"):
+            buffer[...] = x
+            outputs = model.predict({input_name: buffer})
+        timings.core_ml += _seconds_inside_core_ml(model)
+        return outputs
 
 
-def probe(channel: Channel, simulated: bool) -> None:
-    """For the self-check: runs one package at a time, between files, on the Neural Engine."""
-    coremltools = import_coremltools(simulated)
-    inputs = []  # see LoadedStage
+def _seconds_inside_core_ml(model: Any) -> float:
+    """Of the last prediction. CompiledMLModel has no public way to ask, so this may give 0."""
+    try:
+        return (model._proxy.get_last_predict_duration_in_nano_seconds() or 0) / 1e9
+    except AttributeError:
+        return 0.0
+
+
+def serve(channel: Channel) -> None:
+    worker, libc = Worker(), ctypes.CDLL(None)
     while request := channel.receive():
-        stage = Stage.from_message(request["stage"])
-        model = stage.load(coremltools, COMPUTE_UNITS["ane"])
-        if not simulated:
-            stage.mark_warm(True)
-        inputs.append(np.load(request["source"]))
-        np.savez(request["target"], **model.predict({request["input_name"]: inputs[-1]}))
-        del model
-        channel.send(done=True)
+        reply = getattr(worker, request["method"])(**request["arguments"])
+        libc.fflush(None)  # the parent reads what Core ML has printed
+        channel.send(**(reply or {}))

@@ -1,0 +1,134 @@
+"""One worker process with a model's packages loaded, as its parent sees it."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from whisper_ane.bundle.bundle import ShortEncoder
+from whisper_ane.bundle.description import Dimensions
+from whisper_ane.common.control import Timings
+from whisper_ane.common.errors import CoreMLError, ModelError
+from whisper_ane.encoder.coreml import limits, placement
+from whisper_ane.encoder.coreml.cache import Stage
+from whisper_ane.encoder.coreml.exchange import Exchange
+from whisper_ane.encoder.coreml.packages import Packages
+from whisper_ane.encoder.coreml.session import Session, TimedOut
+from whisper_ane.encoder.short import level
+from whisper_ane.kernels import Kernels
+from whisper_ane.kernels.operands import Array, Floats
+
+
+@dataclass(frozen=True)
+class LaneSettings:
+    packages: Packages
+    dims: Dimensions
+    kernels: Kernels  # whose layout the answers are packed in
+    packed: bool  # False for whisper.cpp's encoder, which gives features
+    stored_mel: Callable[[], Floats]  # the window whose padding short windows use
+
+
+class Answer(NamedTuple):
+    data: Array
+    units: str
+    timings: Timings
+    is_short: bool
+
+    @property
+    def seconds_outside_core_ml(self) -> float:
+        inside = self.timings.core_ml or self.timings.encode  # where Core ML does not say
+        return self.timings.encode + self.timings.pack - inside
+
+
+class CacheMiss(CoreMLError):
+    """A package that had been prepared for the Neural Engine was slow to load."""
+
+
+class ShortWindowFailed(CoreMLError):
+    """The full packages may still work."""
+
+
+class Lane:
+    """It is of no use after an error. Close it then, and make another.
+
+    Unless it `waits_for_ane`, it gives up a load for which macOS prepares a package again.
+    """
+
+    def __init__(
+        self,
+        settings: LaneSettings,
+        units: str,
+        waits_for_ane: bool,
+        check_cancel: Callable[[], None],
+    ) -> None:
+        self._settings, self._packages, self.units = settings, settings.packages, units
+        self._waits_for_ane = waits_for_ane
+        self._exchange = Exchange(settings.dims, settings.kernels, settings.packed)
+        self._descriptor = self._exchange.file.fileno()
+        simulated = self._packages.full[0].simulated
+        self._session = Session(units, simulated, check_cancel, [self._descriptor])
+        self._loaded_short_lengths: set[int] = set()
+
+    def load(self, on_stage: Callable[[int], None] = lambda done: None) -> bool:
+        """Loads the full packages. Returns whether each came as quickly as from macOS's cache."""
+        on_stage(0)
+        self._session.call(
+            "attach",
+            limits.START.seconds(),
+            descriptor=self._descriptor,
+            dimensions=asdict(self._settings.dims),
+            kernels=self._settings.kernels.name,
+            packed=self._settings.packed,
+        )
+        was_quick = True
+        for done, stage in enumerate(self._packages.full):
+            on_stage(done)
+            if self._load_stage(stage) > limits.CACHED_LOAD.seconds([stage]):
+                was_quick = False
+        return was_quick
+
+    def _load_stage(self, stage: Stage) -> float:
+        if self._waits_for_ane or self.units != "ane":
+            return self._session.load(stage)
+        try:
+            return self._session.load(stage, limits.CACHED_LOAD)
+        except TimedOut as error:
+            raise CacheMiss("macOS has dropped its preparation of the model") from error
+
+    def encode(self, mel: Floats, frames: int | None) -> Answer:
+        """With the shortest packages that hold `frames` of audio. None means the full ones."""
+        for encoder, stages in self._packages.short:
+            if frames is not None and frames <= encoder.frames and self._can_run(encoder, stages):
+                try:
+                    return self._encode_short(mel, encoder, stages)
+                except (CoreMLError, ModelError) as error:
+                    raise ShortWindowFailed(str(error)) from error
+        return self._run("encode", mel, self._packages.full)
+
+    def _can_run(self, encoder: ShortEncoder, stages: list[Stage]) -> bool:
+        if self.units != "ane" or encoder.frames in self._loaded_short_lengths:
+            return True
+        found = placement.recall_all(stages)
+        return found is not None and placement.why_not_on_ane(found) is None
+
+    def _encode_short(self, mel: Floats, encoder: ShortEncoder, stages: list[Stage]) -> Answer:
+        # Both wait for the first short window, which spares other callers their time and memory.
+        if not self._loaded_short_lengths:
+            self._run("encode", self._settings.stored_mel(), self._packages.full)
+            self._session.call("keep_as_padding", limits.START.seconds())
+        if encoder.frames not in self._loaded_short_lengths:
+            for stage in stages:
+                self._load_stage(stage)
+            self._loaded_short_lengths.add(encoder.frames)
+        shape = {"mel_frames": encoder.mel_frames, "positions": encoder.positions}
+        return self._run("encode_short", level(mel), stages, **shape)
+
+    def _run(self, method: str, mel: Floats, stages: list[Stage], **arguments: Any) -> Answer:
+        self._exchange.mel[:] = mel.T
+        seconds = self._session.predict_limit.seconds(stages)
+        messages = [stage.to_message() for stage in stages]
+        timings = Timings(**self._session.call(method, seconds, stages=messages, **arguments))
+        return Answer(self._exchange.answer.copy(), self.units, timings, method == "encode_short")
+
+    def close(self) -> None:
+        self._session.close()
+        self._exchange.file.close()
