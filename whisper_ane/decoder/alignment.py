@@ -1,6 +1,12 @@
-"""When each token is spoken, from the cross-attention of the alignment heads."""
+"""When each token is spoken, from the cross-attention of the alignment heads.
 
-from collections.abc import Sequence
+Dynamic time warping (DTW) gives each token a span of frames. openai-whisper starts a token at its
+span's edge, but attention is thin there, and the edge moves with the length of the token before.
+The middle of a token's attention is much steadier: it lags the token's onset by a time that is
+fixed for each head.
+"""
+
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,73 +14,85 @@ import numpy as np
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.decoding import Decoder
 from whisper_ane.decoder.tokenizer import SECONDS_PER_TIMESTAMP
-from whisper_ane.kernels.numpy_form import softmax
+from whisper_ane.kernels import Kernels
+from whisper_ane.kernels.numpy_form import log_sum_exp, softmax
 from whisper_ane.kernels.operands import Floats
 
-# Thirteen exchanges that leave the median of seven values in the middle.
-_MEDIAN_OF_SEVEN = "05 03 16 24 01 35 26 23 36 45 14 13 34"
+_MARGIN_FRAMES = 6  # neighbouring tokens attend to some of the same frames
 _LOGIT_ROWS = 64  # bounds the memory that probabilities take
 
 
-class Alignment(NamedTuple):
-    edges: list[float]  # seconds into the window: each token's start, then the last one's end
-    probabilities: list[float]
+class AlignmentHead(NamedTuple):
+    layer: int
+    head: int
+    lag: int  # frames from a token's onset to the middle of this head's attention
 
 
-def align(
-    decoder: Decoder, window: EncodedWindow, start_tokens: list[int], text: Sequence[int]
-) -> Alignment:
-    network, special = decoder.network, decoder.tokenizer.special
-    tokens = [*start_tokens, special.no_timestamps, *text, special.end]
+def cross_attention(
+    decoder: Decoder,
+    window: EncodedWindow,
+    heads: Sequence[AlignmentHead],
+    start_tokens: Sequence[int],
+    text: Sequence[int],
+) -> Iterator[tuple[AlignmentHead, Floats]]:
+    """Each head's weights, less its lag, as [token, frame]. The last row is for the text's end."""
+    tokens = [*start_tokens, decoder.tokenizer.special.no_timestamps, *text]
     frames = max(1, int(window.duration / SECONDS_PER_TIMESTAMP + 1e-6))
-    chosen: list[Floats] = []
-
-    def keep(layer: int, scores: Floats) -> None:
-        heads = [head for at, head in decoder.description.alignment_heads if at == layer]
-        if heads:
-            chosen.append(scores[:, heads, :frames])
-
-    states = network.forward([tokens], network.new_cache([window], len(tokens)), keep)
-    weights = softmax(np.concatenate(chosen, axis=1))
-    weights -= weights.mean(0)
-    weights /= np.sqrt(np.square(weights).mean(0)) + 1e-20
-    # A token is heard while it is being predicted, so the rows begin one before the text.
-    spoken = slice(len(start_tokens), -1)
-    costs = -median_filter(weights[spoken]).mean(1)
-    first_frames = _entry_columns(network.kernels.path_costs(costs))
-
-    probabilities: list[float] = []
-    for first in range(0, len(text), _LOGIT_ROWS):
-        part = text[first : first + _LOGIT_ROWS]
-        logits = network.logits(states[spoken][first : first + len(part)])
-        logits[:, special.end : special.timestamps.stop] = -np.inf
-        probabilities += softmax(logits)[np.arange(len(part)), part].tolist()
-    return Alignment([frame * SECONDS_PER_TIMESTAMP for frame in first_frames], probabilities)
+    layers = {head.layer for head in heads}
+    for layer, scores in decoder.network.attention_scores(tokens, window, layers):
+        for head in (head for head in heads if head.layer == layer):
+            # A token is heard while it is being predicted, so the rows begin one before the text.
+            weights = softmax(scores[len(start_tokens) :, head.head, : head.lag + frames])
+            weights = weights[:, head.lag :]
+            yield head, np.pad(weights, [(0, 0), (0, frames - weights.shape[1])])
 
 
-def median_filter(x: Floats) -> Floats:
-    """Over seven neighbours along the last axis, mirrored at the ends."""
-    length = x.shape[-1]
-    if length <= 3:
-        return x
-    padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(3, 3)], mode="reflect")
-    taps = [padded[..., shift : shift + length] for shift in range(7)]
-    for low, high in (map(int, pair) for pair in _MEDIAN_OF_SEVEN.split()):
-        taps[low], taps[high] = np.minimum(taps[low], taps[high]), np.maximum(taps[low], taps[high])
-    return taps[3]
+def token_onsets(attention: Floats, kernels: Kernels) -> list[float]:
+    """The second at which each row's token begins. Each is at least a frame after the last."""
+    firsts = dtw(-attention, kernels)
+    middles = np.empty(len(firsts))
+    for row, (first, last) in enumerate(zip(firsts, [*firsts[1:], None], strict=True)):
+        begin = max(0, first - _MARGIN_FRAMES)
+        stop = None if last is None else last + _MARGIN_FRAMES + 1
+        # Squared, so that a little attention all through a long pause does not outweigh the peak.
+        mass = np.cumsum(np.square(attention[row, begin:stop], dtype=np.float64))
+        middles[row] = begin + np.interp(mass[-1] / 2, mass, np.arange(1, len(mass) + 1))
+    rows = np.arange(len(middles))
+    onsets = np.maximum.accumulate(middles - rows) + rows
+    return (onsets * SECONDS_PER_TIMESTAMP).tolist()
 
 
-def _entry_columns(totals: Floats) -> list[int]:
-    """Walks the cheapest path backwards, noting where it enters each row."""
+def dtw(costs: Floats, kernels: Kernels) -> list[int]:
+    """The column at which the cheapest path from corner to corner enters each row."""
+    totals = kernels.path_costs(costs)
     row, column = totals.shape[0] - 1, totals.shape[1] - 1
     entries = [0] * len(totals)
     while row and column:
         entries[row] = column
-        diagonal, up = totals.item(row - 1, column - 1), totals.item(row - 1, column)
-        left = totals.item(row, column - 1)
-        if left > min(diagonal, up):
-            row, column = row - 1, column - (diagonal <= up)
-        else:
+        diagonal, above = totals.item(row - 1, column - 1), totals.item(row - 1, column)
+        if totals.item(row, column - 1) <= min(diagonal, above):
             column -= 1
+        elif diagonal <= above:
+            row, column = row - 1, column - 1
+        else:
+            row -= 1
     entries[row] = 0
     return entries
+
+
+def forced_logprobs(
+    decoder: Decoder, window: EncodedWindow, start_tokens: Sequence[int], text: Sequence[int]
+) -> list[float]:
+    """How likely the model finds each token of a text that it did not choose."""
+    network, special = decoder.network, decoder.tokenizer.special
+    tokens = [*start_tokens, special.no_timestamps, *text]
+    states = network.forward([tokens], network.new_cache([window], len(tokens)))
+    states = states[len(start_tokens) :]
+    logprobs: list[float] = []
+    for first in range(0, len(text), _LOGIT_ROWS):
+        part = text[first : first + _LOGIT_ROWS]
+        logits = network.logits(states[first : first + len(part)])
+        logits[:, special.end : special.timestamps.stop] = -np.inf
+        chosen = logits[np.arange(len(part)), part]
+        logprobs += (chosen - log_sum_exp(logits)[:, 0]).tolist()
+    return logprobs

@@ -1,8 +1,8 @@
 """Whisper's text decoder."""
 
 from array import array
-from collections.abc import Callable, Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence, Set
+from itertools import chain, islice
 
 import numpy as np
 
@@ -48,24 +48,34 @@ class Network:
         """An empty row per window, with room for `slots` tokens over all rows."""
         return Cache(self.dims, self.kernels.cache_type, windows, slots)
 
-    def forward(
-        self,
-        tokens: Sequence[Sequence[int]],
-        cache: Cache,
-        on_attention: Callable[[int, Floats], None] | None = None,
-    ) -> Floats:
+    def forward(self, tokens: Sequence[Sequence[int]], cache: Cache) -> Floats:
         """Appends any number of tokens to each row, in one pass.
 
         Returns their final states, row after row, valid until the cache's next pass.
-        `on_attention` sees each layer's cross-attention scores, as [token, head, position].
         """
+        for _ in self._run_blocks(tokens, cache):
+            pass
+        x = cache.scratch(sum(map(len, tokens))).x
+        return self.kernels.layer_norm(x, self.ln, x)
+
+    def attention_scores(
+        self, tokens: Sequence[int], window: EncodedWindow, layers: Set[int]
+    ) -> Iterator[tuple[int, Floats]]:
+        """Those layers' cross-attention scores, as [token, head, position]. No later layer runs."""
+        cache = self.new_cache([window], len(tokens))
+        return islice(self._run_blocks([tokens], cache, layers), len(layers))
+
+    def _run_blocks(
+        self, tokens: Sequence[Sequence[int]], cache: Cache, scored: Set[int] = frozenset()
+    ) -> Iterator[tuple[int, Floats]]:
+        """Leaves the states in the cache's scratch. Pauses at each `scored` layer's scores."""
         k, heads, frames = self.kernels, self.dims.text_heads, self.dims.n_audio_ctx
         counts = array("i", map(len, tokens))
         positions = cache.extend(counts)
         rows = tuple(cache.rows)
         audio, runs = cache.audio_runs(counts)
         s = cache.scratch(len(positions))
-        scores = np.empty((s.tokens, heads.number, frames), np.float32) if on_attention else None
+        scores = np.empty((s.tokens, heads.number, frames), np.float32) if scored else None
 
         x = k.embed(
             self.embedding, array("i", chain(*tokens)), self.positional_embedding, positions, s.x
@@ -76,14 +86,14 @@ class Network:
             k.linear(s.attended, block.attn_out, x, add=True)
 
             k.linear(x, block.cross_query, s.query, block.cross_ln)
-            k.attend_audio(s.query, audio[layer], runs, heads, frames, s.attended, scores)
+            wanted = scores if layer in scored else None
+            k.attend_audio(s.query, audio[layer], runs, heads, frames, s.attended, wanted)
+            if wanted is not None:
+                yield layer, wanted
             k.linear(s.attended, block.cross_out, x, add=True)
-            if on_attention and scores is not None:
-                on_attention(layer, scores)
 
             k.linear(x, block.mlp_in, s.hidden, block.mlp_ln)
             k.linear(s.hidden, block.mlp_out, x, add=True)
-        return k.layer_norm(x, self.ln, x)
 
     def logits(self, states: Floats) -> Floats:
         """Every token's exact score. A search uses `kernels.choose`, which reads far less."""

@@ -1,72 +1,116 @@
-"""Word times. The corrections to the raw alignment give the times that openai-whisper gives."""
+"""Word times, from the decoder's attention and the pauses in the audio."""
 
-from collections.abc import Sequence
-from itertools import pairwise
-from statistics import fmean, median
+import math
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain, islice, pairwise
+from statistics import fmean
 
+import numpy as np
+
+from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.bundle.languages import WITHOUT_SPACES
-from whisper_ane.decoder.alignment import align
-from whisper_ane.decoder.decoding import Decoding, Request
+from whisper_ane.common.control import Control
+from whisper_ane.decoder.alignment import cross_attention, token_onsets
+from whisper_ane.decoder.cache import EncodedWindow
+from whisper_ane.decoder.decoding import Request
+from whisper_ane.decoder.tokenizer import SECONDS_PER_TIMESTAMP, Tokenizer
+from whisper_ane.kernels.operands import Floats
+from whisper_ane.transcribe.engine import Engine
 from whisper_ane.transcribe.options import TranscribeOptions
 from whisper_ane.transcribe.results import Segment, Word
+from whisper_ane.transcribe.transcriber import Transcriber
+from whisper_ane.transcribe.window import Window
 
-_SENTENCE_ENDS = frozenset(".。!！?？")
+_FRAME_SAMPLES = round(SECONDS_PER_TIMESTAMP * SAMPLE_RATE)
+_PAUSE_FRAMES = 10  # 0.2 s, which is longer than the closure of a consonant
+_PAUSE_POWER = 10 ** (-25 / 10)  # of the word's own peak
+_LONGEST_TOKEN = 1.5  # seconds; it ends a word where noise or music hides the pause
 
 
 def time_words(
     segments: Sequence[Segment],
-    decoding: Decoding,
+    transcriber: Transcriber,
     request: Request,
-    options: TranscribeOptions,
-    offset: float,
-    last_speech: float,
+    window: Window,
+    control: Control,
 ) -> list[list[Word]]:
     """Each segment's words. Moves the segments' own times to agree with them."""
-    tokenizer = decoding.tokenizer
-    spaced = request.language not in WITHOUT_SPACES or decoding.task == "translate"
+    tokenizer, task = transcriber.decoding.tokenizer, transcriber.decoding.task
+    spaced = request.language not in WITHOUT_SPACES or task == "translate"
     groups = [tokenizer.split_words(tokenizer.text_tokens(s.tokens), spaced) for s in segments]
     prefix = tokenizer.text_tokens(request.prefix)  # spoken, but not part of the answer
-    text = prefix + [token for words in groups for word in words for token in word]
-    start_tokens = tokenizer.start_tokens(request.language, decoding.task)
-    edges, probabilities = align(decoding.decoder, request.window, start_tokens, text)
+    start_tokens = tokenizer.start_tokens(request.language, task)
+    _, *spans = word_spans(
+        transcriber.engine, window, request.window, start_tokens, [prefix, *chain(*groups)], control
+    )
 
-    timed: list[list[Word]] = []
-    at = len(prefix)
-    for words in groups:
-        timed.append([])
-        for tokens in words:
-            first, at = at, at + len(tokens)
-            start, end = offset + edges[first], offset + edges[at]
-            timed[-1].append(
-                Word(tokenizer.decode(tokens), start, end, fmean(probabilities[first:at]))
-            )
-
-    flat = [word for words in timed for word in words]
-    typical = min(0.7, median([w.end - w.start for w in flat if w.end > w.start] or [0.0]))
-    _shorten_at_sentence_ends(flat, 2 * typical)
-    timed = [_attach_punctuation(words, options) for words in timed]
-    for segment, words_of_segment in zip(segments, timed, strict=True):
-        _reconcile(segment, words_of_segment, typical, last_speech)
-        last_speech = segment.end
+    timed = []
+    remaining = iter(spans)
+    for segment, group in zip(segments, groups, strict=True):
+        probabilities = _text_probabilities(segment, tokenizer)
+        words = [
+            Word(tokenizer.decode(word), *next(remaining), fmean(islice(probabilities, len(word))))
+            for word in group
+        ]
+        timed.append(attach_punctuation(words, transcriber.options))
+        segment.start, segment.end = timed[-1][0].start, timed[-1][-1].end
     return timed
 
 
-def _shorten_at_sentence_ends(words: Sequence[Word], longest: float) -> None:
-    """The alignment gives the pause between sentences to a neighbouring word."""
-    for before, word in pairwise(words):
-        if word.word in _SENTENCE_ENDS:
-            word.end = min(word.end, word.start + longest)
-        elif before.word in _SENTENCE_ENDS:
-            word.start = max(word.start, word.end - longest)
+def _text_probabilities(segment: Segment, tokenizer: Tokenizer) -> Iterator[float]:
+    for token, logprob in zip(segment.tokens, segment.token_logprobs, strict=True):
+        if tokenizer.piece(token):
+            yield math.exp(logprob)
 
 
-def _attach_punctuation(words: Sequence[Word], options: TranscribeOptions) -> list[Word]:
+def word_spans(
+    engine: Engine,
+    window: Window,
+    encoded: EncodedWindow,
+    start_tokens: Sequence[int],
+    words: Sequence[Sequence[int]],
+    control: Control,
+) -> list[tuple[float, float]]:
+    """The start and end of each group of tokens, in seconds of the recording."""
+    decoder, heads = engine.decoder, engine.alignment_heads(control)
+    attention = cross_attention(decoder, encoded, heads, start_tokens, [*chain(*words)])
+    onsets = token_onsets(np.sum([weights for _, weights in attention], 0), decoder.network.kernels)
+    power = frame_power(window.samples)
+    spans = []
+    for first, stop in pairwise(accumulate(map(len, words), initial=0)):
+        end = end_of_token(power, onsets[max(first, stop - 1)], onsets[stop])
+        spans.append((window.offset + onsets[first], window.offset + end))
+    return spans
+
+
+def frame_power(samples: Floats) -> Floats:
+    frames = len(samples) // _FRAME_SAMPLES
+    return samples[: frames * _FRAME_SAMPLES].reshape(frames, _FRAME_SAMPLES).var(1)
+
+
+def end_of_token(power: Floats, onset: float, next_onset: float) -> float:
+    """Attention says only where tokens begin. One lasts until the next, or until a pause."""
+    end = min(next_onset, onset + _LONGEST_TOKEN)
+    first = int(onset / SECONDS_PER_TIMESTAMP)
+    own = power[first : int(end / SECONDS_PER_TIMESTAMP)]
+    if len(own) <= _PAUSE_FRAMES:
+        return end
+    peak = int(own[: 2 * _PAUSE_FRAMES].argmax())
+    is_quiet = own[peak:] < own[peak] * _PAUSE_POWER
+    pauses = np.flatnonzero(np.convolve(is_quiet, np.ones(_PAUSE_FRAMES)) == _PAUSE_FRAMES)
+    if not len(pauses):
+        return end
+    pause_start = first + peak + int(pauses[0]) + 1 - _PAUSE_FRAMES
+    return (pause_start + 1) * SECONDS_PER_TIMESTAMP  # a frame more, for the word to fade
+
+
+def attach_punctuation(words: Sequence[Word], options: TranscribeOptions) -> list[Word]:
+    """Marks join their word's text, but not its time."""
     joined: list[Word] = []
     opening = ""
     for word in words:
-        is_opener = (
-            word.word.startswith(" ") and word.word.strip() in options["prepend_punctuations"]
-        )
+        mark = word.word.strip()
+        is_opener = word.word.startswith(" ") and mark in options["prepend_punctuations"]
         if is_opener and word is not words[-1]:
             opening += word.word
         elif joined and not opening and word.word in options["append_punctuations"]:
@@ -77,47 +121,29 @@ def _attach_punctuation(words: Sequence[Word], options: TranscribeOptions) -> li
     return joined
 
 
-def _reconcile(segment: Segment, words: list[Word], typical: float, last_speech: float) -> None:
-    """A segment's first and last words soak up silence; its timestamps then know better."""
-    first, last, longest = words[0], words[-1], 2 * typical
-    second = words[1] if len(words) > 1 else None
-    drawn_out = first.end - first.start > longest or (
-        second and second.end - first.start > 2 * longest
-    )
-    if drawn_out and first.end - last_speech > 2 * longest:
-        if second and second.end - second.start > longest:
-            first.end = second.start = max(second.end / 2, second.end - longest)
-        first.start = max(0.0, first.end - longest)
-    if first.start + 0.5 < segment.start < first.end:
-        first.start = max(0.0, min(first.end - typical, segment.start))
-    else:
-        segment.start = first.start
-    if last.start < segment.end < last.end - 0.5:
-        last.end = max(last.start + typical, segment.end)
-    else:
-        segment.end = last.end
-
-
-def _looks_invented(segment: Segment) -> bool:
+def _looks_hallucinated(segment: Segment) -> bool:
+    """openai-whisper's rule: its first words are improbable, or too short or long to be speech."""
     words = segment.words[:8]
-    oddness = sum(
-        (word.probability < 0.15)
-        + 15 * max(0.0, 0.133 - (word.end - word.start))
-        + max(0.0, word.end - word.start - 2)
-        for word in words
-    )
-    return oddness >= min(3, len(words) - 0.01)
+    anomaly = 0.0
+    for word in words:
+        duration = word.end - word.start
+        anomaly += word.probability < 0.15
+        anomaly += 15 * max(0.0, 0.133 - duration) + max(0.0, duration - 2)
+    return anomaly >= min(3, len(words) - 0.01)
 
 
-def drop_inventions(
+def drop_hallucinations(
     segments: list[Segment], silence: float, last_speech: float, window_end: float
 ) -> list[Segment]:
     """Drops runs of implausible segments that have `silence` seconds, or an edge, on both sides."""
-    plausible = [segment for segment in segments if not _looks_invented(segment)]
+    plausible = [segment for segment in segments if not _looks_hallucinated(segment)]
 
     def is_isolated(segment: Segment) -> bool:
-        before = max([last_speech, *(s.end for s in plausible if s.end <= segment.start)])
-        after = min([window_end + silence, *(s.start for s in plausible if s.start >= segment.end)])
-        return (not before or segment.start - before > silence) and after - segment.end >= silence
+        earlier_ends = [other.end for other in plausible if other.end <= segment.start]
+        later_starts = [other.start for other in plausible if other.start >= segment.end]
+        speech_before = max([last_speech, *earlier_ends])
+        is_quiet_before = not speech_before or segment.start - speech_before > silence
+        is_quiet_after = min([window_end + silence, *later_starts]) - segment.end >= silence
+        return is_quiet_before and is_quiet_after
 
     return [segment for segment in segments if segment in plausible or not is_isolated(segment)]

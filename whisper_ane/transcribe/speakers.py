@@ -1,0 +1,82 @@
+"""Giving words and segments their speakers."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, groupby
+
+from whisper_ane.transcribe.results import Segment, Turn, Word
+
+_SHORTEST_WORD = 0.02  # seconds; a word without length still lies inside some turn
+
+
+class SpeakerTimeline:
+    """A recording's turns, searchable by time."""
+
+    def __init__(self, turns: Iterable[Turn]) -> None:
+        self._turns = sorted(turns, key=lambda turn: turn.start)
+        self._starts = [turn.start for turn in self._turns]
+        self._latest_ends = list(accumulate((turn.end for turn in self._turns), max))
+
+    def speakers_during(self, start: float, end: float) -> list[str]:
+        """Who speaks through most of that time, most first. In a pause, who speaks nearest."""
+        if not self._turns:
+            return []
+        end = max(end, start + _SHORTEST_WORD)
+        first, stop = bisect_right(self._latest_ends, start), bisect_left(self._starts, end)
+        seconds: dict[str, float] = defaultdict(float)
+        for turn in self._turns[first:stop]:
+            if turn.end > start:
+                seconds[turn.speaker] += min(end, turn.end) - max(start, turn.start)
+        if not seconds:
+            return [self._nearest(start, end, stop).speaker]
+        ranked = sorted(seconds, key=seconds.__getitem__, reverse=True)
+        return [speaker for speaker in ranked if seconds[speaker] >= seconds[ranked[0]] / 2]
+
+    def _nearest(self, start: float, end: float, next_turn: int) -> Turn:
+        candidates = self._turns[next_turn : next_turn + 1]
+        if next_turn:
+            last_to_end = bisect_left(self._latest_ends, self._latest_ends[next_turn - 1])
+            candidates.append(self._turns[last_to_end])
+        return min(candidates, key=lambda turn: max(turn.start - end, start - turn.end))
+
+
+def assign_speakers(
+    segment: Segment, timeline: SpeakerTimeline, encode: Callable[[str], list[int]]
+) -> list[Segment]:
+    """Copies of the segment with `speaker` set, one for each run of one speaker's words.
+
+    `encode` turns a part's text into tokens. The caller numbers the segments again.
+    """
+    during_segment = timeline.speakers_during(segment.start, segment.end)
+    if not during_segment:
+        return [segment]
+    if not segment.words:
+        return [Segment.from_dict({**segment, "speaker": during_segment[0]})]
+    speakers = _speakers_of_words(segment.words, timeline)
+    words = [{**word, "speaker": who} for word, who in zip(segment.words, speakers, strict=True)]
+    if len(set(speakers)) == 1:
+        return [Segment.from_dict({**segment, "speaker": speakers[0], "words": words})]
+
+    parts = []
+    for speaker, group in groupby(words, key=lambda word: word["speaker"]):
+        run = list(group)
+        text = "".join(word["word"] for word in run)
+        part = Segment.from_dict({**segment, "speaker": speaker, "words": run})
+        part.update(start=run[0]["start"], end=run[-1]["end"], text=text, tokens=encode(text))
+        parts.append(part)
+    parts[0].start, parts[-1].end = segment.start, segment.end
+    return parts
+
+
+def _speakers_of_words(words: Sequence[Word], timeline: SpeakerTimeline) -> list[str]:
+    """Where several people speak at once, Whisper follows one, so change as seldom as possible."""
+    speakers: list[str] = []
+    possible: list[str] = []  # who could have said every word of the current run
+    for index, word in enumerate(words):
+        candidates = timeline.speakers_during(word.start, word.end)
+        still_possible = [speaker for speaker in possible if speaker in candidates]
+        if possible and not still_possible:
+            speakers += [possible[0]] * (index - len(speakers))
+        possible = still_possible or candidates
+    return speakers + [possible[0]] * (len(words) - len(speakers))
