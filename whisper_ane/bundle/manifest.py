@@ -12,7 +12,7 @@ from whisper_ane.common.errors import FormatError, ModelError
 from whisper_ane.common.files import digest_of, files_under
 
 FORMAT_VERSION = 2  # 1 always has Core ML packages, and never short encoders
-GRAPH_VERSION = 1  # raise it with any change to the traced graph: `generate` then rebuilds
+GRAPH_VERSION = 2  # raise it with any change to the traced graph: `generate` then rebuilds
 MANIFEST, DECODER_FILE, ENCODER_FILE = "manifest.json", "decoder.ggml", "encoder.ggml"
 NO_PACKAGES = "none"  # the `encoder_weights` of a CPU-only bundle
 
@@ -60,6 +60,7 @@ class Manifest:
     files: dict[str, FileRecord]
     graph_version: int = GRAPH_VERSION
     short_encoders: list[ShortRecord] = field(default_factory=list)
+    divergences: dict[str, float] = field(default_factory=dict)  # the self-check's KL, by encoder
 
     @property
     def all_packages(self) -> list[str]:
@@ -117,6 +118,7 @@ def _is_sound(manifest: Manifest) -> bool:
         and isinstance(manifest.options, dict)
         and isinstance(manifest.graph_version, int)
         and isinstance(manifest.packages, list)
+        and all(isinstance(value, float) for value in manifest.divergences.values())
         and all(map(_is_sound_short_record, manifest.short_encoders))
         and all(name.endswith(".mlpackage") and "/" not in name for name in manifest.all_packages)
         and all(map(manifest.files_of, manifest.all_packages))

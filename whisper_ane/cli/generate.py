@@ -18,6 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--encoder-weights", default="f16", choices=ENCODER_WEIGHTS, help="of the Core ML packages")
     add("--no-cpu-encoder", dest="cpu_encoder", action="store_false", help="smaller; needs Core ML")
     add("--cpu-only", action="store_true", help="no Core ML packages, so no torch is needed")
+    add(
+        "--no-short-windows",
+        dest="short_windows",
+        action="store_false",
+        help="no Core ML packages for short clips: a quicker first load, and slower dictation",
+    )
     add("--skip-speech-check", action="store_true", help="for checkpoints that know no English")
     add("--force", action="store_true", help="build again even if nothing seems to have changed")
 

@@ -154,7 +154,9 @@ def files_under(path: Path) -> list[Path]:
 
 
 def size_of(path: Path) -> int:
-    return sum(file.stat().st_size for file in files_under(path))
+    """In bytes. A file with several hard links counts once."""
+    statuses = (file.stat() for file in files_under(path))
+    return sum({status.st_ino: status.st_size for status in statuses}.values())
 
 
 def stamp_of(path: Path) -> list[list[str | int]]:

@@ -22,8 +22,7 @@ _MOST_HEADS = 10
 _ERRATIC = 0.15  # seconds of mean error, once the lag is removed
 
 # What `calibrate` finds, as layer.head+lag. It saves these models an extra window at first use.
-_CALIBRATED = {
-}
+_CALIBRATED = {}
 
 
 def known_heads(description: Description) -> list[AlignmentHead] | None:

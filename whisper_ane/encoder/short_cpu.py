@@ -8,11 +8,11 @@ import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.mel import Mel, encoder_frames
-from whisper_ane.audio.sample import SAMPLE_TEXT
 from whisper_ane.bundle.bundle import Bundle
 from whisper_ane.common.control import POLL_SECONDS, Control
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.network import Network
+from whisper_ane.decoder.sample_text import SampleText, divergence
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.encoder import short, short_store
 from whisper_ane.encoder.base import Pending
@@ -20,7 +20,7 @@ from whisper_ane.encoder.cpu import CpuEncoder
 from whisper_ane.encoder.short import Plan
 from whisper_ane.encoder.short_store import CheckResult, Padding
 from whisper_ane.kernels import Kernels
-from whisper_ane.kernels.numpy_form import log_sum_exp, softmax
+from whisper_ane.kernels.numpy_form import softmax
 from whisper_ane.kernels.operands import Array, Floats
 
 # The margins and the numbers of sinks that the check tries, cheapest first.
@@ -70,7 +70,7 @@ class ShortWindowEncoder(CpuEncoder):
         result = short_store.load(self._folder)
         if result is None:
             log.debug("Preparing short windows for %s.", self._bundle.name)
-            result = self._check(Control(cancel=control.cancel))  # no part of the call's timings
+            result = self.check(Control(cancel=control.cancel))  # no part of the call's timings
             short_store.save(self._folder, result)
         if result.padding is None:
             log.debug(
@@ -100,28 +100,28 @@ class ShortWindowEncoder(CpuEncoder):
         packed = self.cross.project(features, pack_cross, control)
         return EncodedWindow(packed, k.name, is_short=True)
 
-    def _check(self, control: Control) -> CheckResult:
+    def check(self, control: Control) -> CheckResult:
         """Finds the cheapest plan with which the decoder reads a sentence as in a full window."""
         weights, description = self._bundle.decoder_weights(self._kernels), self._bundle.description
         to_mel, network = Mel(weights.file.mel_filters, self._kernels), Network(weights)
         tokenizer = Tokenizer(weights.file.vocabulary, description.special_tokens)
+        text = SampleText(tokenizer, self._dims.n_text_ctx)
         self_attention, cross_attention, attention = self._store(short.stored_mel(to_mel), control)
 
         audio = short.check_audio()
         mel, frames = short.level(to_mel(audio)), encoder_frames(len(audio))
-        exact = _sample_logprobs(network, tokenizer, self.submit(mel, control)())
+        exact = text.logprobs(network, self.submit(mel, control)())
         for margin, count in CANDIDATES:
             first = _STORED_FRAMES + margin
             sinks = first + np.argsort(-attention[first:], kind="stable")[:count]
             plan = Plan(margin, tuple(sorted(sinks.tolist())))
             padding = Padding(plan, self_attention, cross_attention)
             window = self._encode_short(mel, frames, padding, control)
-            found = _sample_logprobs(network, tokenizer, window)
-            divergence = float((np.exp(exact) * (exact - found)).sum(1).mean())
-            log.debug("A margin of %d frames and %d sinks: KL %.4f.", margin, count, divergence)
-            if divergence <= MAX_DIVERGENCE:
-                return CheckResult(divergence, padding)
-        return CheckResult(divergence, None)
+            found = divergence(exact, text.logprobs(network, window))
+            log.debug("A margin of %d frames and %d sinks: KL %.4f.", margin, count, found)
+            if found <= MAX_DIVERGENCE:
+                return CheckResult(found, padding)
+        return CheckResult(found, None)
 
     def _store(self, mel: Floats, control: Control) -> tuple[Array, Array, Floats]:
         """Encodes the stored clip.
@@ -146,14 +146,3 @@ class ShortWindowEncoder(CpuEncoder):
         x = self._stem(mel) + self._positional_embedding
         features = self._transform(x, pack, control, add_attention)
         return windows, np.stack(self.cross(features, control).layers), attention
-
-
-def _sample_logprobs(network: Network, tokenizer: Tokenizer, window: EncodedWindow) -> Floats:
-    """The decoder's predictions along the sample sentence, up to and including its end."""
-    special = tokenizer.special
-    language = "en" if "en" in special.languages else next(iter(special.languages), "en")
-    start = [*tokenizer.start_tokens(language, "transcribe"), special.no_timestamps]
-    tokens = [*start, *tokenizer.encode_phrase(SAMPLE_TEXT)][: network.dims.n_text_ctx]
-    states = network.forward([tokens], network.new_cache([window], len(tokens)))
-    logits = network.logits(states[len(start) - 1 :])
-    return logits - log_sum_exp(logits)

@@ -8,10 +8,19 @@ import torch
 from torch import Tensor, nn
 
 from whisper_ane.generator.checkpoint import Checkpoint
-from whisper_ane.kernels.operands import Heads
+from whisper_ane.kernels.operands import Array, Heads
 
 QUERY_CHUNK = 375
 _SMALLEST_FP16 = 2.0**-24
+
+
+def gelu_by_tanh(x: Tensor) -> Tensor:
+    """For where the ANE's own GELU, a coarse table that misses zero, is not good enough.
+
+    The terms are not in their usual order, which the converter would fuse back into a GELU.
+    """
+    half = x * 0.5
+    return half + half * (x * (x * x * 0.035677408 + 0.797884561)).tanh()
 
 
 class Conv(nn.Module):
@@ -32,37 +41,57 @@ class Conv(nn.Module):
 
 
 class LayerNorm(nn.Module):
-    """Over the channels. `shrink` scales the input down where its squares would overflow fp16."""
+    """Over the channels. `scale` shrinks the input where its squares would overflow fp16."""
 
-    def __init__(self, weights: Checkpoint, name: str, shrink: float = 1) -> None:
+    def __init__(self, weights: Checkpoint, name: str, scale: float = 1) -> None:
         super().__init__()
         for part in ("weight", "bias"):
             self.register_buffer(part, torch.tensor(weights[f"{name}.{part}"]).reshape(1, -1, 1, 1))
-        self.shrink, self.eps = shrink, max(1e-5 * shrink**2, _SMALLEST_FP16)
+        self.scale, self.eps = scale, max(1e-5 * scale**2, _SMALLEST_FP16)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.shrink != 1:
-            x = x * self.shrink
+        if self.scale != 1:
+            x = x * self.scale
         z = x - x.mean(1, keepdim=True)
         z = z * ((z * z).mean(1, keepdim=True) + self.eps).rsqrt()  # this form fuses into one op
-        return z * self.weight + self.bias  # scale first: real gains are too small to divide by
+        return z * self.weight + self.bias  # gain first: real gains are too small to divide by
 
 
 class Attention(nn.Module):
-    """Head by head and in chunks of queries, so that each product fits the ANE's cache."""
+    """Head by head and in chunks of queries, so that each product fits the ANE's cache.
 
-    def __init__(self, weights: Checkpoint, name: str, heads: Heads) -> None:
+    `padding` has the keys and values of the frames that a short window does not compute.
+    """
+
+    def __init__(
+        self,
+        weights: Checkpoint,
+        name: str,
+        heads: Heads,
+        padding: tuple[Array, Array] | None = None,
+    ) -> None:
         super().__init__()
         self.size = heads.size
         self.query = Conv(weights, f"{name}.query", scale=heads.size**-0.5)
         self.key, self.value = Conv(weights, f"{name}.key"), Conv(weights, f"{name}.value")
         self.out = Conv(weights, f"{name}.out")
+        for buffer, stored in zip(
+            ("stored_keys", "stored_values"), padding or (None, None), strict=True
+        ):
+            self.register_buffer(buffer, None if stored is None else torch.tensor(stored).float())
 
     def forward(self, x: Tensor) -> Tensor:
-        keys = self.key(x).transpose(1, 3).split(self.size, 3)  # the only transpose: each is a copy
-        values = self.value(x).split(self.size, 1)
+        keys, values, queries = self.key(x), self.value(x), self.query(x)
+        if self.stored_keys is None:
+            query_chunks = queries.split(QUERY_CHUNK, 3)
+        else:
+            keys = torch.cat([keys, self.stored_keys], 3)
+            values = torch.cat([values, self.stored_values], 3)
+            query_chunks = [queries]  # they are few
+        keys = keys.transpose(1, 3).split(self.size, 3)  # the only transpose: each is a copy
+        values = values.split(self.size, 1)
         chunks = []
-        for chunk in self.query(x).split(QUERY_CHUNK, 3):
+        for chunk in query_chunks:
             heads = []
             for q, k, v in zip(chunk.split(self.size, 1), keys, values, strict=True):
                 weights = torch.einsum("bchq,bkhc->bkhq", q, k).softmax(1)
@@ -72,13 +101,18 @@ class Attention(nn.Module):
 
 
 class Block(nn.Module):
-    def __init__(self, weights: Checkpoint, name: str, shrinks: dict[str, float]) -> None:
+    def __init__(
+        self,
+        weights: Checkpoint,
+        name: str,
+        norm_scales: dict[str, float],
+        padding: tuple[Array, Array] | None = None,
+    ) -> None:
         super().__init__()
-        self.attn_ln, self.mlp_ln = (
-            LayerNorm(weights, norm, shrinks[norm])
-            for norm in (f"{name}.attn_ln", f"{name}.mlp_ln")
-        )
-        self.attn = Attention(weights, f"{name}.attn", weights.description.dimensions.audio_heads)
+        heads = weights.description.dimensions.audio_heads
+        self.attn_ln = LayerNorm(weights, f"{name}.attn_ln", norm_scales[f"{name}.attn_ln"])
+        self.attn = Attention(weights, f"{name}.attn", heads, padding)
+        self.mlp_ln = LayerNorm(weights, f"{name}.mlp_ln", norm_scales[f"{name}.mlp_ln"])
         self.mlp_in, self.mlp_out = Conv(weights, f"{name}.mlp.0"), Conv(weights, f"{name}.mlp.2")
 
     def forward(self, x: Tensor) -> Tensor:

@@ -1,34 +1,27 @@
 """The self-check: what was saved must behave as the reference model does."""
 
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 
+from whisper_ane.audio import WINDOW_SAMPLES
 from whisper_ane.audio.mel import Mel
-from whisper_ane.audio.sample import SAMPLE_TEXT, sample_audio
-from whisper_ane.bundle.bundle import GeneratedBundle, Package
-from whisper_ane.bundle.description import Description
-from whisper_ane.common import machine
+from whisper_ane.audio.sample import sample_audio
+from whisper_ane.bundle.bundle import GeneratedBundle
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import ModelError
-from whisper_ane.common.files import remove
-from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.network import Network
+from whisper_ane.decoder.sample_text import SampleText
 from whisper_ane.decoder.tokenizer import Tokenizer
-from whisper_ane.encoder.coreml.cache import Stage
-from whisper_ane.encoder.coreml.probe import Probe
-from whisper_ane.encoder.coreml.runtime import runtime_problem
-from whisper_ane.encoder.coreml.worker import INPUT
-from whisper_ane.encoder.cpu import CpuEncoder
-from whisper_ane.generator.lint import lint
+from whisper_ane.encoder import short
+from whisper_ane.encoder.short_cpu import ShortWindowEncoder
 from whisper_ane.kernels import load_kernels
-from whisper_ane.kernels.numpy_form import log_sum_exp
 from whisper_ane.kernels.operands import Floats
 
-# An overflowing norm ruins a few frames, which the overall figure hides.
-MIN_COSINE, MIN_FRAME_COSINE = 0.995, 0.9
 MIN_SPEECH_ADVANTAGE = 1.0  # nats per token
-MAX_DIVERGENCE, MAX_COMPRESSED_DIVERGENCE = 0.1, 0.3  # mean KL, in nats per token
+# The decoder's mean KL against the float32 model, in nats per token, on the worst of the windows.
+MAX_DIVERGENCE, MAX_QUANTIZED_DIVERGENCE, MAX_COMPRESSED_DIVERGENCE = 0.02, 0.1, 0.3
+_RUINED_FRAME = 0.5  # a cosine. Sound fp16 arithmetic can bring a single frame well under 0.9.
 _REPORT = "Please report this, with the checkpoint's name."
 
 
@@ -36,67 +29,21 @@ def failure(what: str, cure: str = _REPORT) -> ModelError:
     return ModelError(f"The self-check failed, so nothing was saved: {what}. {cure}")
 
 
-class Prober:
-    """Lints and runs saved packages: through Core ML on a Mac, else through the simulator."""
+def check_mels(mel: Mel) -> list[Floats]:
+    """The sample sentence: cut short, in noise, and filling a window at full volume.
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self.simulated = not machine.is_apple_silicon() or bool(runtime_problem(simulated=False))
-        self._probe = Probe(folder, self.simulated)
-
-    def stage(self, package: Package) -> Stage:
-        """On a Mac the cache's own entry, so that checking also compiles and warms it."""
-        if self.simulated:
-            return Stage(package.path, self._folder / "compiled", simulated=True)
-        return Stage.of(package, simulated=False)
-
-    def run(self, stage: Stage, x: Floats, input_name: str = INPUT) -> dict[str, Floats]:
-        if problems := lint(stage.package):
-            raise failure(f"{stage.package.name} does not suit the Neural Engine, as {problems[0]}")
-        (outputs,) = self._probe.run(stage, [x], input_name)
-        if self.simulated:
-            remove(stage.folder)
-        return outputs
-
-    def __enter__(self) -> "Prober":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._probe.close()
+    The first is the window whose padding is stored. All but the last fit a short window.
+    """
+    loud = np.clip(4 * np.resize(sample_audio(), WINDOW_SAMPLES), -1, 1)
+    return [short.stored_mel(mel), short.level(mel(short.check_audio())), mel(loud)]
 
 
-def cosines(found: Floats, expected: Floats) -> tuple[float, float]:
-    """Overall and for the worst frame, of (1, channels, 1, frames)."""
-    a, b = (x[0, :, 0].astype(np.float64) for x in (found, expected))
-    ab, aa, bb = (a * b).sum(0), (a * a).sum(0), (b * b).sum(0)
-    tiny = 1e-12  # two empty frames are alike
-    return (
-        float((ab.sum() + tiny) / (np.sqrt(aa.sum() * bb.sum()) + tiny)),
-        float(((ab + tiny) / (np.sqrt(aa * bb) + tiny)).min()),
-    )
-
-
-def check_output(name: str, found: Floats, expected: Floats) -> None:
-    overall, worst = cosines(found, expected)
-    if not (overall >= MIN_COSINE and worst >= MIN_FRAME_COSINE):
-        raise failure(
-            f"{name} strays from the float32 model (cosine {overall:.4f}, worst frame "
-            f"{worst:.3f}), as it does when activations overflow fp16"
-        )
-
-
-class SampleText:
-    """The sample clip's known text, as the decoder is fed it."""
-
-    def __init__(self, vocabulary: list[bytes], description: Description) -> None:
-        special = description.special_tokens
-        tokenizer = Tokenizer(vocabulary, special)
-        language = "en" if "en" in special.languages else next(iter(special.languages), "en")
-        start = [*tokenizer.start_tokens(language, "transcribe"), special.no_timestamps]
-        tokens = start + tokenizer.encode_phrase(SAMPLE_TEXT)
-        self.tokens = tokens[: description.dimensions.n_text_ctx]
-        self.targets = self.tokens[len(start) :]
-        self.predicting = slice(len(start) - 1, -1)  # the positions that predict the targets
+def worst_frame(found: Sequence[Floats], expected: Sequence[Floats]) -> float:
+    """The lowest cosine, over windows of (1, channels, 1, frames)."""
+    a, b = (np.stack(windows)[:, 0, :, 0].astype(np.float64) for windows in (found, expected))
+    ab, aa, bb = (a * b).sum(1), (a * a).sum(1), (b * b).sum(1)
+    lengths = np.sqrt(aa * bb)
+    return float(np.divide(ab, lengths, out=1.0 * (aa == bb), where=lengths > 0).min())
 
 
 class CpuModel:
@@ -106,20 +53,15 @@ class CpuModel:
         dims = bundle.description.dimensions
         kernels = load_kernels("auto", None, dims.audio_heads, dims.text_heads)
         weights = bundle.decoder_weights(kernels)
+        tokenizer = Tokenizer(weights.file.vocabulary, bundle.description.special_tokens)
         self.mel = Mel(weights.file.mel_filters, kernels)
-        self.text = SampleText(weights.file.vocabulary, bundle.description)
-        self.network = Network(weights)
-        self._encoder = CpuEncoder(bundle.encoder_weights(kernels))
+        self.text = SampleText(tokenizer, dims.n_text_ctx)
+        self.encoder = ShortWindowEncoder(bundle, kernels)
+        self._network = Network(weights)
 
-    def encode(self, mel: Floats) -> EncodedWindow:
-        return self._encoder.submit(mel, Control())()
-
-    def logprobs(self, window: EncodedWindow) -> Floats:
+    def logprobs(self, mel: Floats) -> Floats:
         """[position, token] along the sample's text."""
-        tokens = self.text.tokens
-        states = self.network.forward([tokens], self.network.new_cache([window], len(tokens)))
-        logits = self.network.logits(states[self.text.predicting])
-        return logits - log_sum_exp(logits)
+        return self.text.logprobs(self._network, self.encoder.submit(mel, Control())())
 
 
 def check_speech(bundle: GeneratedBundle) -> None:
@@ -127,7 +69,7 @@ def check_speech(bundle: GeneratedBundle) -> None:
     model = CpuModel(bundle)
 
     def score(samples: Floats) -> float:
-        logprobs, targets = model.logprobs(model.encode(model.mel(samples))), model.text.targets
+        logprobs, targets = model.logprobs(model.mel(samples)), model.text.targets
         return float(logprobs[np.arange(len(targets)), targets].mean())
 
     on_speech, on_silence = score(sample_audio()), score(np.zeros_like(sample_audio()))
@@ -140,14 +82,29 @@ def check_speech(bundle: GeneratedBundle) -> None:
         )
 
 
-def check_decoder(
-    found: Floats, expected: Floats, what: str, compression: str | None = None
-) -> None:
-    divergence = (np.exp(expected) * (expected - found)).sum(1).mean()
-    if divergence <= (MAX_COMPRESSED_DIVERGENCE if compression else MAX_DIVERGENCE):
+def check_cpu_encoder(divergence: float) -> None:
+    if not divergence <= MAX_QUANTIZED_DIVERGENCE:
+        what = f"the cpu encoder and decoder stray from the original (KL {divergence:.2f})"
+        raise failure(what, "Try --decoder-weights f16.")
+
+
+def limit_for(encoder_weights: str) -> float:
+    return MAX_DIVERGENCE if encoder_weights == "f16" else MAX_COMPRESSED_DIVERGENCE
+
+
+def check_packages(divergence: float, encoder_weights: str, cosines: dict[str, float]) -> None:
+    """The KL decides. `cosines` has each package's worst frame, which only explains a failure."""
+    if divergence <= limit_for(encoder_weights):
         return
-    if compression:
-        cure = "Use --encoder-weights f16" + " or int8." * (compression != "int8")
-        raise failure(f"{compression} weights ruin the transcript (KL {divergence:.2f})", cure)
-    cure = "Try --decoder-weights f16."
-    raise failure(f"the decoder over {what} strays from the original (KL {divergence:.2f})", cure)
+    if encoder_weights != "f16":
+        cure = "Use --encoder-weights f16" + ("." if encoder_weights == "int8" else " or int8.")
+        raise failure(f"{encoder_weights} weights ruin the transcript (KL {divergence:.2f})", cure)
+    what = f"the Core ML encoder changes what the decoder reads (KL {divergence:.3f})"
+    for name, cosine in cosines.items():
+        if not cosine >= _RUINED_FRAME:
+            what += (
+                f". {name} is the first to ruin a frame (cosine {cosine:.2f}), as happens when "
+                "activations overflow fp16"
+            )
+            break
+    raise failure(what)

@@ -34,15 +34,16 @@ class Draft:
         self.fingerprint = checkpoint.fingerprint()
         self.packages: list[str] = []
         self.short_encoders: list[ShortRecord] = []
+        self.divergences: dict[str, float] = {}
         self.total_steps = 0
-        self._source, self._control = source, control
+        self._source, self.control = source, control
         self._files: dict[str, FileRecord] = {}
         self._steps_begun = 0
         folder.mkdir()
 
     def report(self, step: str) -> None:
         self._steps_begun += 1
-        self._control.report("generate", self._steps_begun, self.total_steps, step)
+        self.control.report("generate", self._steps_begun, self.total_steps, step)
 
     def share(self, original: Path, name: str) -> None:
         """Makes `name` a second name for a file, or a copy on a disk that has no hard links."""
@@ -74,6 +75,7 @@ class Draft:
             self.packages,
             self._files,
             short_encoders=self.short_encoders,
+            divergences=self.divergences,
         )
         (self.folder / MANIFEST).write_text(manifest.to_json())
         return open_folder(self.folder)

@@ -28,6 +28,7 @@ def generate(
     encoder_weights: str = "f16",
     cpu_encoder: bool = True,
     cpu_only: bool = False,
+    short_windows: bool = True,
     skip_speech_check: bool = False,
     force: bool = False,
     on_progress: OnProgress | None = None,
@@ -36,11 +37,14 @@ def generate(
     """Makes a bundle from a stock name, a hub id, a folder or a file, and returns its path.
 
     `cpu_only` leaves out the Core ML packages, and so needs no torch. A later call adds them.
+    `short_windows=False` leaves out only those for short windows.
     """
     control = Control(on_progress, cancel)
     force = Switch().parse("force", force)
     speech_check = not Switch().parse("skip_speech_check", skip_speech_check)
-    options = _bundle_options(decoder_weights, encoder_weights, cpu_encoder, cpu_only)
+    options = _bundle_options(
+        decoder_weights, encoder_weights, cpu_encoder, cpu_only, short_windows
+    )
     origin = Source.parse(source, revision)
     if name is not None:
         target = bundle_folder(name)
@@ -86,23 +90,29 @@ def generate(
 
 
 def _bundle_options(
-    decoder_weights: str, encoder_weights: str, cpu_encoder: bool, cpu_only: bool
+    decoder_weights: str,
+    encoder_weights: str,
+    cpu_encoder: bool,
+    cpu_only: bool,
+    short_windows: bool,
 ) -> dict[str, Any]:
     """As the manifest records them."""
     require_choice("decoder_weights", decoder_weights, DECODER_WEIGHTS)
     require_choice("encoder_weights", encoder_weights, ENCODER_WEIGHTS)
     cpu_encoder = Switch().parse("cpu_encoder", cpu_encoder)
+    short_windows = Switch().parse("short_windows", short_windows)
     if Switch().parse("cpu_only", cpu_only):
-        if encoder_weights != "f16" or not cpu_encoder:
+        if encoder_weights != "f16" or not cpu_encoder or not short_windows:
             raise OptionError(
-                "--encoder-weights and --no-cpu-encoder are for a model with Core ML packages. "
-                "Leave them out, or leave out --cpu-only."
+                "--encoder-weights, --no-cpu-encoder and --no-short-windows are for a model with "
+                "Core ML packages. Leave them out, or leave out --cpu-only."
             )
         encoder_weights = NO_PACKAGES
     return {
         "decoder_weights": decoder_weights,
         "encoder_weights": encoder_weights,
         "cpu_encoder": cpu_encoder,
+        "short_windows": short_windows,
     }
 
 

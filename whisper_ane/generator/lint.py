@@ -7,7 +7,7 @@ from whisper_ane.encoder.coreml.program import Program
 # What Apple's reference transformer for the ANE, and its compressed weights, convert to.
 KNOWN_OPERATIONS = frozenset(
     {"add", "batch_norm", "concat", "conv", "einsum", "gelu", "layer_norm", "mul", "softmax"}
-    | {"reduce_mean", "rsqrt", "sub", "split", "transpose", "expand_dims", "squeeze"}
+    | {"reduce_mean", "rsqrt", "sub", "split", "tanh", "transpose", "expand_dims", "squeeze"}
     | {"constexpr_affine_dequantize", "constexpr_lut_to_dense"}
 )
 MAX_SPATIAL_SIZE, MAX_CHANNELS = 16_384, 65_536

@@ -90,6 +90,16 @@ class Reference:
         with torch.no_grad():
             yield
 
+    def cross_attention(self, features: Floats) -> KeysAndValues:
+        """Of one window's features, as [position, channel]."""
+        found = {}
+        for layer in range(self._dims.n_text_layer):
+            name, weights = f"decoder.blocks.{layer}.cross_attn", self._checkpoint
+            found[f"key_{layer}"] = features @ weights[f"{name}.key.weight"].T
+            values = features @ weights[f"{name}.value.weight"].T
+            found[f"value_{layer}"] = values + weights[f"{name}.value.bias"]
+        return {name: to_ane_layout(x.astype(np.float16)) for name, x in found.items()}
+
     def logprobs(self, tokens: list[int], windows: Sequence[KeysAndValues] = ()) -> Floats:
         """[window, position, token], over its own windows or over the cross-attention given."""
         dims, weights = self._dims, self._checkpoint

@@ -1,13 +1,18 @@
 """The encoder's half of a model, cut into the modules that become packages."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from whisper_ane.generator.ane_layers import Block, Conv, LayerNorm
+from whisper_ane.generator.ane_layers import Block, Conv, LayerNorm, gelu_by_tanh
 from whisper_ane.generator.checkpoint import Checkpoint
+from whisper_ane.generator.reference import Reference, to_ane_layout
+from whisper_ane.generator.short_shape import ShortShape
+from whisper_ane.kernels.operands import Floats
 
 # Small stages bound the converter's memory, and shorten the first load on the Neural Engine.
 _WHOLE_UP_TO, _LAYERS_PER_STAGE = 6, 4
+_PARTS = ("key", "value")
 
 
 def plan_stages(layers: int) -> list[range]:
@@ -16,23 +21,52 @@ def plan_stages(layers: int) -> list[range]:
 
 
 class Stem(nn.Module):
-    def __init__(self, weights: Checkpoint) -> None:
+    """Its outputs are small, so the error of the ANE's GELU would swamp them."""
+
+    def __init__(self, weights: Checkpoint, frames: int | None = None) -> None:
         super().__init__()
         self.conv1, self.conv2 = Conv(weights, "encoder.conv1"), Conv(weights, "encoder.conv2", 2)
-        places = torch.tensor(weights["encoder.positional_embedding"])
-        self.register_buffer("places", places.T.contiguous()[None, :, None])
+        embedding = to_ane_layout(weights["encoder.positional_embedding"][:frames])
+        self.register_buffer("positional_embedding", torch.tensor(embedding))
 
     def forward(self, mel: Tensor) -> Tensor:
-        gelu = nn.functional.gelu
-        return gelu(self.conv2(gelu(self.conv1(mel)))) + self.places
+        x = gelu_by_tanh(self.conv1(mel))
+        return gelu_by_tanh(self.conv2(x)) + self.positional_embedding
 
 
-def encoder_stage(weights: Checkpoint, layers: range, shrinks: dict[str, float]) -> nn.Module:
-    """The first stage takes mel frames, and the last gives features."""
-    parts: list[nn.Module] = [Stem(weights)] if layers.start == 0 else []
-    parts += [Block(weights, f"encoder.blocks.{layer}", shrinks) for layer in layers]
+class ShortStem(nn.Module):
+    """A window's leading frames, then its attention sinks, which begin alike in every window."""
+
+    def __init__(self, weights: Checkpoint, shape: ShortShape, stored_state: Floats) -> None:
+        super().__init__()
+        self.leading, self.stem = shape.leading, Stem(weights, shape.mel_frames // 2)
+        self.register_buffer("sinks", torch.tensor(stored_state[..., shape.sinks]))
+
+    def forward(self, mel: Tensor) -> Tensor:
+        # The last frame has seen the zeros that the convolutions pad with.
+        leading, _ = self.stem(mel).split(self.leading, 3)
+        return torch.cat([leading, self.sinks], 3)
+
+
+def encoder_stage(
+    weights: Checkpoint, layers: range, reference: Reference, short: ShortShape | None = None
+) -> nn.Module:
+    """The first stage takes mel frames, and the last gives features.
+
+    A short window's padding is that of the reference's first window.
+    """
+    parts: list[nn.Module] = []
+    if layers.start == 0:
+        parts.append(ShortStem(weights, short, reference.states[0][0]) if short else Stem(weights))
+    for layer in layers:
+        padding = None
+        if short:
+            keys, values = (reference.self_attention[f"{part}_{layer}"] for part in _PARTS)
+            padding = np.delete(keys, short.positions, 3), np.delete(values, short.positions, 3)
+        parts.append(Block(weights, f"encoder.blocks.{layer}", reference.norm_scales, padding))
     if layers.stop == weights.description.dimensions.n_audio_layer:
-        parts.append(LayerNorm(weights, "encoder.ln_post", shrinks["encoder.ln_post"]))
+        name = "encoder.ln_post"
+        parts.append(LayerNorm(weights, name, reference.norm_scales[name]))
     return nn.Sequential(*parts)
 
 
@@ -41,23 +75,27 @@ class CrossStage(nn.Module):
 
     def __init__(self, weights: Checkpoint, layers: range) -> None:
         super().__init__()
-        pairs = [(part, layer) for layer in layers for part in ("key", "value")]
-        self.output_names = [f"{part}_{layer}" for part, layer in pairs]
         self.projections = nn.ModuleList(
-            Conv(weights, f"decoder.blocks.{layer}.cross_attn.{part}") for part, layer in pairs
+            Conv(weights, f"decoder.blocks.{layer}.cross_attn.{part}")
+            for layer in layers
+            for part in _PARTS
         )
 
     def forward(self, features: Tensor) -> tuple[Tensor, ...]:
         return tuple(project(features) for project in self.projections)
 
 
+def cross_outputs(layers: range) -> list[str]:
+    return [f"{part}_{layer}" for layer in layers for part in _PARTS]
+
+
 class WhisperCppEncoder(nn.Module):
     """The whole encoder, from (1, mels, 3000) to (1, 1500, width)."""
 
-    def __init__(self, weights: Checkpoint, shrinks: dict[str, float]) -> None:
+    def __init__(self, weights: Checkpoint, reference: Reference) -> None:
         super().__init__()
         layers = range(weights.description.dimensions.n_audio_layer)
-        self.encoder = encoder_stage(weights, layers, shrinks)
+        self.encoder = encoder_stage(weights, layers, reference)
 
     def forward(self, mel: Tensor) -> Tensor:
         return self.encoder(mel.unsqueeze(2)).squeeze(2).transpose(1, 2)

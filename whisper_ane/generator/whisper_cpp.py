@@ -6,22 +6,27 @@ from pathlib import Path
 
 import numpy as np
 
+from whisper_ane.audio.mel import Mel
 from whisper_ane.bundle.bundle import GeneratedBundle
 from whisper_ane.bundle.description import OUTPUT_PROJECTION, SpecialTokens
 from whisper_ane.bundle.ggml import FINGERPRINT
 from whisper_ane.bundle.store import open_generated
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import FormatError, ModelError, reading
+from whisper_ane.decoder.sample_text import SampleText, divergence
+from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.encoder.coreml.cache import Stage
 from whisper_ane.encoder.coreml.worker import OUTPUT, WHISPER_CPP_INPUT
-from whisper_ane.generator.check import Prober, check_output
+from whisper_ane.generator import check
 from whisper_ane.generator.checkpoint import Checkpoint
 from whisper_ane.generator.convert import convert
+from whisper_ane.generator.prober import Prober
 from whisper_ane.generator.readers import lazy_ggml, read_checkpoint
-from whisper_ane.generator.reference import Reference
+from whisper_ane.generator.reference import Reference, to_ane_layout
 from whisper_ane.generator.sources import Source
 from whisper_ane.generator.stages import WhisperCppEncoder
 from whisper_ane.kernels import Kernels
+from whisper_ane.kernels.operands import Floats
 
 log = logging.getLogger(__name__)
 
@@ -39,16 +44,19 @@ def write(folder: Path, control: Control, model: str) -> None:
     checkpoint.write_ggml(out / f"ggml-{bundle.name}.bin")
 
     control.report("generate", 1, 3, "converting the encoder")
-    reference, package = Reference(checkpoint), out / f"ggml-{bundle.name}-encoder.mlpackage"
-    mel, module = reference.states[0][:, :, 0], WhisperCppEncoder(checkpoint, reference.shrinks)
-    fingerprint = bundle.manifest.fingerprint
-    convert(module, package, WHISPER_CPP_INPUT, mel.shape, [OUTPUT], fingerprint, "f16", np.float32)
+    mels = check.check_mels(Mel(checkpoint.mel_filters(), Kernels()))
+    reference = Reference(checkpoint, mels)
+    package = out / f"ggml-{bundle.name}-encoder.mlpackage"
+    module, fingerprint = WhisperCppEncoder(checkpoint, reference), bundle.manifest.fingerprint
+    inputs = [np.ascontiguousarray(mel.T)[None] for mel in mels]
+    shape = inputs[0].shape
+    convert(module, package, WHISPER_CPP_INPUT, shape, [OUTPUT], fingerprint, "f16", np.float32)
 
     control.report("generate", 2, 3, "checking the encoder")
     with Prober(folder) as prober:
         stage = Stage(package, folder / "compiled", prober.simulated)
-        features = prober.run(stage, mel, WHISPER_CPP_INPUT)[OUTPUT]
-    check_output(package.name, features[0].T[None, :, None], reference.states[dims.n_audio_layer])
+        features = [found[OUTPUT][0] for found in prober.run(stage, inputs, WHISPER_CPP_INPUT)]
+    _check(package.name, features, reference, checkpoint)
     if prober.simulated:
         log.warning(
             "whisper.cpp loads the encoder compiled. On a Mac, run `xcrun coremlc compile %s .`",
@@ -57,6 +65,17 @@ def write(folder: Path, control: Control, model: str) -> None:
     else:
         stage.compiled.rename(package.with_suffix(".mlmodelc"))
     control.report("generate", 3, 3, "done")
+
+
+def _check(name: str, features: list[Floats], reference: Reference, weights: Checkpoint) -> None:
+    dims, special = weights.description.dimensions, weights.description.special_tokens
+    text = SampleText(Tokenizer(weights.vocabulary, special), dims.n_text_ctx)
+    expected = reference.logprobs(text.tokens)
+    found = reference.logprobs(text.tokens, [reference.cross_attention(x) for x in features])
+    states = [to_ane_layout(x) for x in features]
+    cosines = {name: check.worst_frame(states, reference.states[dims.n_audio_layer])}
+    kl = divergence(expected[:, text.predicting], found[:, text.predicting])
+    check.check_packages(kl, "f16", cosines)
 
 
 def _best_weights(bundle: GeneratedBundle, control: Control) -> Checkpoint:

@@ -1,4 +1,4 @@
-"""Runs a saved ML Program in NumPy, rounding every fp16 result to fp16."""
+"""Runs a saved ML Program in NumPy, with the Neural Engine's arithmetic."""
 
 from pathlib import Path
 from typing import Any
@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from whisper_ane.common.errors import CoreMLError
+from whisper_ane.encoder.coreml import arithmetic
 from whisper_ane.encoder.coreml.program import Operation, Program
-from whisper_ane.kernels import Kernels, instruction_sets, load_kernels
-from whisper_ane.kernels.numpy_form import gelu, softmax
 from whisper_ane.kernels.operands import Array, Floats
 
 _ONLY_MOVES = {"concat", "expand_dims", "identity", "split", "squeeze", "transpose"}
@@ -19,7 +18,6 @@ class Interpreter:
 
     def __init__(self, package: Path) -> None:
         self.program = program = Program(package)
-        self._round = (load_kernels(threads=1) if instruction_sets() else Kernels()).round_to_half
         self._constants: dict[str, Array] = {}
         for op in program.operations:
             if op.is_constant:
@@ -41,8 +39,9 @@ class Interpreter:
             for output, result in zip(op.outputs, results, strict=True):
                 if result.shape != output.shape:
                     raise CoreMLError(f"{op.kind} gave {result.shape}, not {output.shape}")
-                rounds = output.dtype == "FLOAT16" and op.kind not in _ONLY_MOVES
-                values[output.name] = self._half(result) if rounds else result
+                if output.dtype == "FLOAT16" and op.kind not in _ONLY_MOVES:
+                    result = arithmetic.without_nan(arithmetic.round_to_half(result))
+                values[output.name] = result
             for name in {name for names in op.inputs.values() for name in names}:
                 if self._last_use[name] is op and name not in self.program.outputs:
                     del values[name]
@@ -52,9 +51,6 @@ class Interpreter:
         if not hasattr(self, f"op_{op.kind}"):
             raise CoreMLError(f"the simulator has no {op.kind} operation")
         return getattr(self, f"op_{op.kind}")
-
-    def _half(self, x: Array) -> Floats:
-        return self._round(np.require(x, np.float32, ["C", "W"]))
 
     def op_const(self, val: Array) -> Array:
         return val
@@ -95,19 +91,20 @@ class Interpreter:
 
     def op_gelu(self, x: Array, mode: Array) -> Array:
         _require(mode == "EXACT", "an approximate gelu")
-        return gelu(x)
+        return arithmetic.gelu(x)
+
+    def op_tanh(self, x: Array) -> Array:
+        return arithmetic.tanh(x)
 
     def op_softmax(self, x: Array, axis: Array) -> Array:
-        return softmax(x, int(axis))
+        return arithmetic.softmax(x, int(axis))
 
     def op_layer_norm(
         self, x: Array, axes: Array, epsilon: Array, gamma: Any = None, beta: Any = None
     ) -> Array:
         over = tuple(int(axis) % x.ndim for axis in axes)
         along = [size if index in over else 1 for index, size in enumerate(x.shape)]
-        z = self._half(x - x.mean(over, keepdims=True))
-        # The squares are where fp16 hardware can overflow.
-        z /= np.sqrt(self._half(z * z).mean(over, keepdims=True) + epsilon)
+        z = arithmetic.normalize(x, over, float(epsilon))
         z *= 1 if gamma is None else gamma.reshape(along)
         return z + (0 if beta is None else beta.reshape(along))
 
@@ -127,7 +124,7 @@ class Interpreter:
         columns = np.pad(x[0, :, 0], [(0, 0), (pad[2], pad[3])]) if pad.any() else x[0, :, 0]
         taps = np.lib.stride_tricks.sliding_window_view(columns, weight.shape[3], axis=1)
         taps = taps[:, :: strides[1]].transpose(0, 2, 1)
-        y = weight.reshape(len(weight), -1) @ taps.reshape(-1, taps.shape[2])
+        y = arithmetic.product(weight.reshape(len(weight), -1), taps.reshape(-1, taps.shape[2]))
         return (y if bias is None else y + bias[:, None])[None, :, None]
 
     def op_einsum(self, values: list[Array], equation: Array) -> Array:
@@ -135,14 +132,17 @@ class Interpreter:
         left, right, result = sides
         is_product = left[3] == right[1] and result == left[:3] + right[3]
         _require(is_product and values[0].shape[::2] == (1, 1), f"the einsum {equation}")
-        return (values[0][0, :, 0] @ values[1][0, :, 0])[None, :, None]
+        return arithmetic.product(values[0][0, :, 0], values[1][0, :, 0])[None, :, None]
 
     def op_concat(self, values: list[Array], axis: Array, interleave: Array) -> Array:
         _require(not interleave, "an interleaved concat")
         return np.concatenate(values, int(axis))
 
     def op_split(self, x: Array, axis: Array, split_sizes: Array) -> list[Array]:
-        return np.split(x, np.cumsum(split_sizes)[:-1], int(axis))
+        first, *others = np.split(x, np.cumsum(split_sizes)[:-1], int(axis))
+        if int(axis) % x.ndim == x.ndim - 1:
+            others = [arithmetic.overflow_from(arithmetic.SLICE_LIMIT, part) for part in others]
+        return [first, *others]
 
     def op_transpose(self, x: Array, perm: Array) -> Array:
         return x.transpose(perm)

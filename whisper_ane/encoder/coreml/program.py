@@ -32,12 +32,12 @@ class Operation:
 
 class Program:
     def __init__(self, package: Path) -> None:
-        from coremltools.proto import MIL_pb2, Model_pb2
+        from coremltools.proto import Model_pb2
 
-        self._type_name = MIL_pb2.DataType.Name
         self._file = next(package.rglob("*.mlmodel"))
         self._readers: dict[str, Any] = {}
-        main = Model_pb2.Model.FromString(self._file.read_bytes()).mlProgram.functions["main"]
+        self._spec = Model_pb2.Model.FromString(self._file.read_bytes())
+        main = self._spec.mlProgram.functions["main"]
         block = main.block_specializations[main.opset]
         self.inputs = [self._variable(item.name, item.type) for item in main.inputs]
         self.outputs = list(block.outputs)
@@ -57,13 +57,13 @@ class Program:
     def _variable(self, name: str, kind: Any) -> Variable:
         sizes = kind.tensorType.dimensions
         shape = tuple(size.constant.size if size.HasField("constant") else None for size in sizes)
-        return Variable(name, self._type_name(kind.tensorType.dataType), shape)
+        return Variable(name, _type_name(kind), shape)
 
     def value(self, stored: Any) -> Array:
         """One of a constant's attributes."""
         variable = self._variable("", stored.type)
         if stored.HasField("blobFileValue"):
-            flat = self._read_blob(stored.blobFileValue, variable.dtype)
+            flat = self.read_blob(stored).view(_TYPES[variable.dtype])
         else:
             tensor = stored.immediateValue.tensor
             items = getattr(tensor, tensor.WhichOneof("value")).values
@@ -71,12 +71,29 @@ class Program:
             flat = np.frombuffer(items, _TYPES[variable.dtype]) if is_raw else np.array(list(items))
         return flat.reshape([size or 0 for size in variable.shape])
 
-    def _read_blob(self, blob: Any, dtype: str) -> Array:
+    def read_blob(self, stored: Any) -> Array:
+        """An attribute that lies in the weights file, as coremltools' writer takes it."""
         from coremltools.libmilstoragepython import _BlobStorageReader
 
+        blob = stored.blobFileValue
         if blob.fileName not in self._readers:
             path = blob.fileName.replace("@model_path", str(self._file.parent))
             self._readers[blob.fileName] = _BlobStorageReader(path)
-        kind = {"FLOAT16": "fp16", "FLOAT32": "float"}.get(dtype, dtype.lower())
-        data = getattr(self._readers[blob.fileName], f"read_{kind}_data")(blob.offset)
-        return np.asarray(data).view(_TYPES[dtype])
+        read = getattr(self._readers[blob.fileName], f"read_{blob_kind(stored)}_data")
+        return np.asarray(read(blob.offset))
+
+    def save(self) -> None:
+        """Keeps the changes that were made to its operations' attributes."""
+        self._file.write_bytes(self._spec.SerializeToString())
+
+
+def blob_kind(stored: Any) -> str:
+    """An attribute's type, as in the names of the blob reader's and writer's methods."""
+    name = _type_name(stored.type)
+    return {"FLOAT16": "fp16", "FLOAT32": "float"}.get(name, name.lower())
+
+
+def _type_name(kind: Any) -> str:
+    from coremltools.proto import MIL_pb2
+
+    return MIL_pb2.DataType.Name(kind.tensorType.dataType)
