@@ -98,7 +98,7 @@ def mini_source(once):
 @pytest.fixture(scope="session")
 def mini_path(mini_source):
     """Random weights: quick, for tests that need no real text."""
-    return whisper_ane.generate(mini_source, skip_speech_check=True)
+    return whisper_ane.generate(mini_source, short_windows=False, skip_speech_check=True)
 
 
 @pytest.fixture

@@ -140,7 +140,9 @@ class Model:
     ) -> Transcription:
         """Segments as they are decoded. Stop iterating to cancel."""
         control = self._control(on_progress, cancel)
-        transcriber = Transcriber(self.engine, transcribe_options(options), control.cancel)
+        transcriber = Transcriber(
+            self.engine, transcribe_options(options), control.cancel, on_progress
+        )
         return Transcription(Recording(Scheduler(transcriber), audio, control, journal))
 
     @documents(TranscribeOptions)
@@ -207,7 +209,7 @@ class Model:
         """
         require_function("journal", journal)
         cancel = AnyOf(self._closed, cancel)
-        transcriber = Transcriber(self.engine, transcribe_options(options), cancel)
+        transcriber = Transcriber(self.engine, transcribe_options(options), cancel, on_progress)
         return RecordingQueue(transcriber, inputs, on_progress, journal).transcriptions()
 
     @documents(TranscribeOptions)

@@ -19,7 +19,11 @@ values = st.recursive(
 
 
 def test_format_version_1_opens_whole():
-    migrated = json.loads(VERSION_1) | {"format_version": 2, "short_encoders": [], "divergences": {}}
+    migrated = json.loads(VERSION_1) | {
+        "format_version": 2,
+        "short_encoders": [],
+        "divergences": {},
+    }
     assert json.loads(parse_manifest(VERSION_1).to_json()) == migrated
 
 

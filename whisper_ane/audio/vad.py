@@ -4,6 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from whisper_ane.audio import SAMPLE_RATE
+from whisper_ane.audio.conditioning import FILTER_SAMPLES, gain_for, high_pass, rumble_excess
 from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.silero import CHUNK, CONTEXT, HIDDEN, Silero
 from whisper_ane.kernels.operands import Array, Floats
@@ -11,13 +12,18 @@ from whisper_ane.kernels.operands import Array, Floats
 CHUNK_SECONDS = CHUNK / SAMPLE_RATE
 # Silero's own thresholds: a probability above the first is speech, and below the second a pause.
 SPEECH, PAUSE = 0.5, 0.35
+SOUND = -55.0  # dB, as `sound_levels` measures: more than a quiet room
 
-# Silero misses quiet speech, so a stretch whose peak is under this level is raised to it.
-_LEVEL, _LEVEL_CHUNKS, _MAX_GAIN = 0.25, 48, 1000.0
+_MEMORY_CHUNKS = 48  # Silero's gain and filter follow the last 1.5 s
 
 
 def chunks(seconds: float) -> int:
     return round(seconds * SAMPLE_RATE / CHUNK)
+
+
+def seconds_of(flags: Array) -> float:
+    """How long the chunks last whose flag is set."""
+    return int(flags.sum()) * CHUNK_SECONDS
 
 
 def runs(mask: Array) -> list[tuple[int, int]]:
@@ -27,31 +33,45 @@ def runs(mask: Array) -> list[tuple[int, int]]:
 
 
 class SpeechDetector:
-    """One stream's state. The answers do not depend on how the stream is cut into pieces."""
+    """One stream's state. The answers do not depend on how the stream is cut into pieces.
+
+    Silero misses speech that is quiet, or that lies under rumble, so it hears neither.
+    """
 
     def __init__(self, network: Silero) -> None:
         self._network = network
         self._state = np.zeros((2, HIDDEN), np.float32)
-        self._unused = np.zeros(CONTEXT, np.float32)
-        self._peaks = np.zeros(_LEVEL_CHUNKS - 1, np.float32)
+        self._past = np.zeros(FILTER_SAMPLES, np.float32)  # and then what fills no chunk yet
+        self._rumble, self._peaks = _Recent(), _Recent()
 
     def __call__(self, samples: Floats) -> Floats:
         """A probability for each chunk that these samples complete."""
-        audio = np.concatenate([self._unused, samples])
-        count = (len(audio) - CONTEXT) // CHUNK
-        self._unused = audio[count * CHUNK :].copy()
+        audio = np.concatenate([self._past, samples])
+        count = (len(audio) - FILTER_SAMPLES) // CHUNK
+        self._past = audio[count * CHUNK :].copy()
         if not count:
             return NOTHING
-        rows = sliding_window_view(audio, CONTEXT + CHUNK)[::CHUNK]
-        peaks = np.concatenate([self._peaks, np.abs(rows).max(1)])
-        self._peaks = peaks[count:]
-        level = sliding_window_view(peaks, _LEVEL_CHUNKS).max(1)
+        rows = _rows(audio)
+        has_rumble = self._rumble.add(rumble_excess(rows[:, CONTEXT:])).sum(1) > 0
+        if has_rumble.any():
+            rows = np.where(has_rumble[:, None], _rows(high_pass(audio)), rows)
+        level = self._peaks.add(np.abs(rows).max(1)).max(1)
         return self._network(rows * gain_for(level)[:, None], self._state)
 
 
-def gain_for(peak: Floats) -> Floats:
-    """What brings a peak to between _LEVEL and full scale."""
-    return np.divide(np.clip(peak, _LEVEL, 1), np.maximum(peak, _LEVEL / _MAX_GAIN))
+def _rows(audio: Floats) -> Floats:
+    return sliding_window_view(audio[FILTER_SAMPLES - CONTEXT :], CONTEXT + CHUNK)[::CHUNK]
+
+
+class _Recent:
+    def __init__(self) -> None:
+        self._values = np.zeros(_MEMORY_CHUNKS - 1, np.float32)
+
+    def add(self, values: Floats) -> Floats:
+        """For each new value, a row of it and those before it."""
+        joined = np.concatenate([self._values, values])
+        self._values = joined[len(values) :]
+        return sliding_window_view(joined, _MEMORY_CHUNKS)
 
 
 def speech_spans(speech: Floats) -> list[tuple[float, float]]:

@@ -88,3 +88,9 @@ def default_alignment_heads(dims: Dimensions, name: str = "") -> list[list[int]]
         return [[int(index) for index in pair.split(".")] for pair in pairs]
     layers = range(dims.n_text_layer // 2, dims.n_text_layer)
     return [[layer, head] for layer in layers for head in range(dims.n_text_head)]
+
+
+def is_turbo(dims: Dimensions) -> bool:
+    return (dims.n_vocab, dims.n_text_state, dims.n_text_layer) == STOCK_MODELS[
+        _ALIASES["turbo"]
+    ].shape

@@ -153,7 +153,7 @@ class _Findings:
             )
         elif share is not None and share < _GOOD_SHARE_ON_ANE:
             self.problems.append(
-                f"For {name}, only {share:.0%} of the operations are planned for the Neural Engine. "
+                f"For {name}, only {share:.0%} of operations are planned for the Neural Engine. "
                 "A virtual machine has none. Otherwise compare the units with `whisper-ane bench`."
             )
         if share is None:

@@ -14,7 +14,8 @@ POLL_SECONDS = 0.05  # how often a wait looks at `cancel`
 
 @dataclass(frozen=True)
 class Progress:
-    """`stage` is download (bytes), generate (steps), load (packages) or transcribe (seconds)."""
+    """`stage` is download (bytes), generate (steps), load (packages), or else counts seconds of
+    audio: diarize, transcribe or align."""
 
     stage: str
     done: float
@@ -70,6 +71,7 @@ class Timings:
     windows: int = 0
     tokens: int = 0
     core_ml: float = 0.0  # the part of `encode` inside Core ML, without coremltools' copying
+    speakers: float = 0.0
 
     @contextmanager
     def measure(self, stage: str) -> Iterator[None]:

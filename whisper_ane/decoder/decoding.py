@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from whisper_ane.bundle.description import Description
+from whisper_ane.bundle.stock import is_turbo
 from whisper_ane.bundle.weights import Weights
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import OptionError
@@ -23,6 +24,7 @@ __all__ = ["Decoder", "Decoding", "Request"]
 
 # A model that knows timestamps gives one of a window's first second this probability, or more.
 _TIMESTAMP_SKILL, _OPENING_TIMESTAMPS = 5e-3, 51
+_START_TOKENS = 5  # at most, between a prompt and a prefix
 
 log = logging.getLogger(__name__)
 
@@ -59,11 +61,15 @@ class Decoding:
         description = decoder.description
         self.task = options["task"] or description.task
         self.languages = self._candidate_languages()
+        if self.task == "translate" and is_turbo(description.dimensions):
+            log.warning(
+                "turbo was not trained to translate, and may answer in the spoken language. "
+                "Use large-v3 or medium."
+            )
         self._rules = Rules(description, self.tokenizer, options)
         self._context = description.dimensions.n_text_ctx
         self.prompt_room = self._context // 2 - 1
-        self._hotwords = self.tokenizer.encode_phrase(", ".join(options["hotwords"] or ()))
-        self.prefix = self.tokens_of("prefix", options["prefix"])[-(self.prompt_room - 5) :]
+        self.prefix = self._read_prefix()
 
     def _candidate_languages(self) -> list[str]:
         """Empty when it may be any language."""
@@ -98,16 +104,20 @@ class Decoding:
 
     def read_prompt(self, option: str, prompt: str | Sequence[int] | None) -> list[int]:
         tokens = self.tokens_of(option, prompt)
-        if len(tokens) + len(self._hotwords) > self.prompt_room:
-            log.warning(
-                "The prompt (%d tokens) and the hotwords (%d) share room for %d, so the prompt's "
-                "end and the first hotwords are shown to the model. Every hotword is still raised.",
-                len(tokens), len(self._hotwords), self.prompt_room,
-            )  # fmt: skip
+        if len(tokens) > self.prompt_room:
+            message = "The prompt has %d tokens, and the model is shown only the last %d."
+            log.warning(message, len(tokens), self.prompt_room)
         return tokens
 
-    def room_beside_hotwords(self) -> int:
-        return self.prompt_room - min(len(self._hotwords), self.prompt_room // 2)
+    def _read_prefix(self) -> list[int]:
+        tokens = self.tokens_of("prefix", self.options["prefix"])
+        room = self.prompt_room - _START_TOKENS
+        if len(tokens) > room:
+            raise OptionError(
+                f"prefix has {len(tokens)} tokens, and a window has room for {room}. Give only "
+                "the first words, or time a whole text with `align`."
+            )
+        return tokens
 
     def knows_timestamps(self, window: EncodedWindow) -> bool:
         """False for a fine-tune that was trained without them: forced on it, they lose text."""
@@ -180,8 +190,7 @@ class Decoding:
 
     def _opening(self, request: Request) -> list[int]:
         special = self.tokenizer.special
-        prompt = list(request.prompt[-self.room_beside_hotwords() :])
-        prompt = self._hotwords[: self.prompt_room - len(prompt)] + prompt
+        prompt = request.prompt[-self.prompt_room :]
         start = self.tokenizer.start_tokens(request.language, self.task)
         start += [special.no_timestamps] * self.options["without_timestamps"]
         return [*([special.previous] if prompt else []), *prompt, *start, *request.prefix]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.buffer import AudioBuffer
 from whisper_ane.common.control import Control
-from whisper_ane.common.files import StrPath, digest_of
+from whisper_ane.common.files import digest_of
 from whisper_ane.common.machine import performance_cores
 from whisper_ane.kernels.operands import Floats
 from whisper_ane.speakers import models
@@ -43,17 +44,10 @@ class _Window(NamedTuple):
 
 
 class Diarizer:
-    """Opening one checks the extra and fetches the models. Threads may share it."""
+    """Opening one fetches the segmentation model. Threads may share it."""
 
-    def __init__(
-        self,
-        speaker_model: StrPath | None = None,
-        threads: int | None = None,
-        control: Control | None = None,
-    ) -> None:
-        control = control or Control()
-        models.require_extra()
-        embedding_model = models.find_embedding_model(speaker_model, control)
+    def __init__(self, embedding_model: Path, threads: int | None, control: Control) -> None:
+        self.embedding_model = embedding_model
         self._embed = Embedder(embedding_model)
         self._segment = Segmenter(models.fetch(models.SEGMENTATION, control))
         self._threads = threads or min(performance_cores(), 8)

@@ -47,6 +47,7 @@ def require_extra() -> None:
 
 def find_embedding_model(chosen: StrPath | None, control: Control) -> Path:
     """The caller's file, else the one that the environment names, else the hub's."""
+    require_extra()
     if chosen is not None and not isinstance(chosen, str | os.PathLike):
         raise OptionError(f"speaker_model cannot be {chosen!r}. Give the path of an ONNX file.")
     name = os.fspath(chosen) if chosen is not None else os.environ.get(MODEL_VARIABLE) or None

@@ -2,11 +2,13 @@
 
 import base64
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from whisper_ane.audio.vad import runs
 from whisper_ane.kernels.operands import Array, Floats
 from whisper_ane.speakers.embedding import FBANK_HOP, FBANK_LENGTH, Embedder, filterbanks
 from whisper_ane.speakers.segmentation import (
@@ -51,12 +53,6 @@ class Piece(NamedTuple):
         return cls(window, voice, start, stop, alone, embedding)
 
 
-def runs(flags: Flags) -> list[tuple[int, int]]:
-    """The start and stop of each run of true values."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
-
-
 def cut_pieces(
     window: int, samples: Floats, speech: Floats, owned: range, embed: Embedder
 ) -> list[Piece]:
@@ -97,4 +93,4 @@ def _spans(active: Flags, owned: range) -> Iterator[tuple[int, int]]:
     for start, stop in runs(active[owned]):
         count = max(1, round((stop - start) * FRAME_SECONDS / PIECE_SECONDS))
         edges = [owned.start + start + (stop - start) * part // count for part in range(count + 1)]
-        yield from zip(edges[:-1], edges[1:], strict=True)
+        yield from pairwise(edges)

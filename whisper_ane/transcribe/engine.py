@@ -3,22 +3,24 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from whisper_ane.audio import SAMPLE_RATE
+from whisper_ane.audio.conditioning import condition
 from whisper_ane.audio.mel import Mel, encoder_frames
 from whisper_ane.audio.sample import sample_audio
 from whisper_ane.audio.silero import Silero
-from whisper_ane.audio.vad import SpeechDetector, gain_for
+from whisper_ane.audio.vad import SPEECH, SpeechDetector
 from whisper_ane.common.control import Control
+from whisper_ane.common.files import StrPath
+from whisper_ane.decoder.alignment import AlignmentHead
+from whisper_ane.decoder.alignment_heads import calibrate, known_heads
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.decoding import Decoder, Decoding
 from whisper_ane.encoder.base import Encoder, Pending
 from whisper_ane.kernels.operands import Floats
+from whisper_ane.speakers.diarizer import Diarizer
+from whisper_ane.speakers.models import find_embedding_model
 from whisper_ane.transcribe.planners import DetectSpeech
 from whisper_ane.transcribe.window import Cut, Window
-
-_FAINT = 0.03  # a window that peaks below this is amplified
 
 
 @dataclass
@@ -28,10 +30,31 @@ class Engine:
     decoder: Decoder
     identity: str | None = None  # of the model
     has_timestamps: bool | None = None  # unknown until the first window that asks for them
+    _alignment_heads: list[AlignmentHead] | None = None
+    _diarizer: Diarizer | None = None
 
     @cached_property
     def silero(self) -> Silero:
         return Silero(self.decoder.network.kernels)
+
+    def alignment_heads(self, control: Control) -> list[AlignmentHead]:
+        if self._alignment_heads is None:
+            known = known_heads(self.decoder.description)
+            aside = Control(cancel=control.cancel)  # no part of the call's timings
+            self._alignment_heads = known or calibrate(
+                self.decoder, self.submit(sample_audio(), aside)()
+            )
+        return self._alignment_heads
+
+    def diarizer(self, speaker_model: StrPath | None, control: Control) -> Diarizer:
+        """The last one is kept, so that a server does not load it for each request."""
+        path = find_embedding_model(speaker_model, control)
+        diarizer = self._diarizer
+        if diarizer is None or diarizer.embedding_model != path:
+            diarizer = self._diarizer = Diarizer(
+                path, self.decoder.network.kernels.threads, control
+            )
+        return diarizer
 
     def speech_detector(self, control: Control) -> DetectSpeech:
         detector = SpeechDetector(self.silero)
@@ -60,9 +83,9 @@ class Engine:
     def submit_window(self, window: Window, control: Control, short: bool = False) -> Pending:
         if window.cut is Cut.FIXED:  # exactly as openai-whisper hears it
             return self.submit(window.samples, control, pad_with_zeros=True)
-        peak = np.abs(window.samples).max(keepdims=True)
-        gain = 1 if _FAINT < peak <= 1 else gain_for(peak)
-        return self.submit(window.samples * gain, control, short=short)
+        with control.timings.measure("audio"):
+            samples = condition(window.samples, window.speech > SPEECH)
+        return self.submit(samples, control, short=short)
 
     def probe_timestamps(self, decoding: Decoding, window: EncodedWindow, control: Control) -> None:
         """Finds out whether the model was trained with timestamps, as some fine-tunes are not.

@@ -1,6 +1,7 @@
 """Finished windows on disk, so that an interrupted transcription can go on where it stopped.
 
-A line of JSON with the format version and a key, then a line per window.
+A line of JSON with the format version and a key, then a line per window, and one for each stretch
+that was diarized.
 """
 
 import json
@@ -32,6 +33,7 @@ class Journal:
     def __init__(self, path: Path, key: str, earlier_keys: Iterable[str] = ()) -> None:
         self._path, self._header = path, _header(key)
         self._steps: list[tuple[int | None, Step]] = []
+        self.checkpoints: list[dict[str, Any]] = []  # the diarizer's, which checks them itself
         self._valid_bytes = 0
         with suppress(OSError), path.open("rb") as file:
             if file.readline() in (self._header, *map(_header, earlier_keys)):
@@ -42,11 +44,15 @@ class Journal:
         # A crash may have torn the last line, which is no cause for a warning.
         while (line := file.readline()).endswith(b"\n"):
             try:
-                self._steps.append(_parse(line))
+                entry = json.loads(line)
+                if "speakers" in entry:
+                    self.checkpoints.append(entry["speakers"])
+                else:
+                    self._steps.append(_parse(entry))
             except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
                 log.warning(
                     "Line %d of the journal %s is damaged. The work from there on is done again.",
-                    len(self._steps) + 2,
+                    len(self._steps) + len(self.checkpoints) + 2,
                     self._path,
                 )
                 return
@@ -61,7 +67,12 @@ class Journal:
 
     def append(self, channel: int | None, step: Step) -> None:
         entry = {"channel": channel, "segments": step.segments, "skipped": step.skipped}
-        line = _line({**entry, "state": asdict(step.state)})
+        self._write(_line({**entry, "state": asdict(step.state)}))
+
+    def append_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._write(_line({"speakers": checkpoint}))
+
+    def _write(self, line: bytes) -> None:
         data = line if self._valid_bytes else self._header + line
         with writing(self._path), self._path.open("ab") as file:
             file.truncate(self._valid_bytes)
@@ -82,8 +93,7 @@ def _line(entry: object) -> bytes:
     return json.dumps(entry).encode() + b"\n"
 
 
-def _parse(line: bytes) -> tuple[int | None, Step]:
-    entry = json.loads(line)
+def _parse(entry: dict[str, Any]) -> tuple[int | None, Step]:
     entry["state"].pop("has_timestamps", None)  # the first release stored it; now the model knows
     state = State(**entry["state"])
     segments = [Segment.from_dict(segment) for segment in entry["segments"]]
@@ -94,7 +104,7 @@ def _parse(line: bytes) -> tuple[int | None, Step]:
             if not _is_a(getattr(record, name), hint):
                 raise TypeError(name)
     if state.position < 0 or not _is_a(entry["channel"], int | None):
-        raise ValueError(line)
+        raise ValueError(entry)
     return entry["channel"], Step(segments, state, skipped)
 
 

@@ -1,6 +1,7 @@
 """What can be asked of a transcription."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Annotated, Any, cast
@@ -9,6 +10,7 @@ from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.common.errors import OptionError
 from whisper_ane.common.options import (
     Choice,
+    FilePath,
     Number,
     Numbers,
     Option,
@@ -20,6 +22,7 @@ from whisper_ane.common.options import (
 from whisper_ane.decoder.options import Phrase, SearchOptions, TextOrTokens, check_search_options
 
 FOREVER = 1 << 62  # samples
+MAX_SPEAKERS = 1000
 
 log = logging.getLogger(__name__)
 
@@ -136,6 +139,22 @@ class TranscribeOptions(WindowOptions, total=False):
         int | None,
         Option(None, Number(1, 64, whole=True), "windows that are decoded together"),
     ]
+    diarize: Annotated[
+        bool,
+        Option(False, Switch(), "say who speaks; it times the words too"),
+    ]
+    min_speakers: Annotated[
+        int | None,
+        Option(None, Number(1, MAX_SPEAKERS, whole=True), "the fewest people who speak"),
+    ]
+    max_speakers: Annotated[
+        int | None,
+        Option(None, Number(1, MAX_SPEAKERS, whole=True), "the most people who speak"),
+    ]
+    speaker_model: Annotated[
+        str | os.PathLike[str] | None,
+        Option(None, FilePath(), "an ONNX speaker embedding model, instead of the hub's"),
+    ]
     verbose: Annotated[
         bool | None,
         Option(None, Switch(), "log each segment"),
@@ -144,13 +163,6 @@ class TranscribeOptions(WindowOptions, total=False):
         bool | None,
         Option(None, Switch(), "has no effect: `generate` sets a model's precision"),
     ]
-
-
-def window_options(given: Mapping[str, Any]) -> WindowOptions:
-    """All of them, checked."""
-    options = resolve(WindowOptions, given)
-    check_search_options(options)
-    return options
 
 
 def live_options(given: Mapping[str, Any]) -> LiveOptions:
@@ -173,11 +185,25 @@ def transcribe_options(given: Mapping[str, Any]) -> TranscribeOptions:
     """All of them, checked."""
     options = resolve(TranscribeOptions, given)
     check_search_options(options)
+    _check_speaker_options(options)
+    options["word_timestamps"] |= options["diarize"]
     if options["hallucination_silence_threshold"] is not None and not options["word_timestamps"]:
         raise OptionError("hallucination_silence_threshold needs word_timestamps. Turn it on.")
     if options["fp16"] is not None:
         log.warning("fp16 has no effect here: a model's precision is set by `generate`.")
     return options
+
+
+def _check_speaker_options(options: TranscribeOptions) -> None:
+    fewest, most = options["min_speakers"], options["max_speakers"]
+    if not options["diarize"] and (fewest or most or options["speaker_model"] is not None):
+        raise OptionError("min_speakers, max_speakers and speaker_model need diarize. Turn it on.")
+    if fewest and most and fewest > most:
+        raise OptionError(f"min_speakers, {fewest}, is above max_speakers, {most}. Correct one.")
+    if options["diarize"] and options["channels"] == "separate":
+        raise OptionError(
+            "diarize and separate channels are two ways to tell who speaks. Choose one of them."
+        )
 
 
 def temperatures(options: WindowOptions) -> list[float]:

@@ -11,7 +11,7 @@ from whisper_ane.audio.buffer import AudioBuffer
 from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.mel import HOP
 from whisper_ane.audio.silero import CHUNK
-from whisper_ane.audio.vad import PAUSE, SPEECH, chunks, runs
+from whisper_ane.audio.vad import PAUSE, SOUND, SPEECH, chunks, runs
 from whisper_ane.kernels.operands import Floats
 from whisper_ane.transcribe.window import Cut, Window
 
@@ -20,6 +20,8 @@ DetectSpeech = Callable[[Floats], Floats]  # a stream's next samples to a probab
 MARGIN = chunks(0.5)  # kept on both sides of speech
 WINDOW_CHUNKS = WINDOW_SAMPLES // CHUNK
 _LONG_GAP = chunks(3)  # ends a window, because the decoder invents text over long gaps
+_SENTENCE_GAP = chunks(0.7)
+_SOME_SOUND = chunks(2)  # less could not hold the few words that show sound to be speech
 _GOOD_PAUSE = chunks(0.6)  # a longer pause is no safer to cut in
 _SCAN_SAMPLES = 16 * SAMPLE_RATE  # how much goes to the speech detector at once
 
@@ -96,7 +98,10 @@ def _quietest(samples: Floats) -> int:
 
 
 class PausePlanner(_RecordingPlanner):
-    """Windows hold only speech, and end in pauses."""
+    """Windows hold speech, and end in pauses. Sound between them gets windows of its own.
+
+    With `by_sentence`, each pause that is long enough for a change of speaker ends a window.
+    """
 
     independent = True
 
@@ -106,9 +111,11 @@ class PausePlanner(_RecordingPlanner):
         clips: Sequence[tuple[int, int]],
         position: int,
         detect_speech: DetectSpeech,
+        by_sentence: bool = False,
     ) -> None:
         super().__init__(audio, clips, position)
         self._detect_speech = detect_speech
+        self._ending_gap = _SENTENCE_GAP if by_sentence else _LONG_GAP
         self._known, self._first_known, self._ended = NOTHING, 0, False
 
     def next_window(self) -> Window | None:
@@ -117,13 +124,13 @@ class PausePlanner(_RecordingPlanner):
             ahead = self._speech(first, min(first + WINDOW_CHUNKS + 1, last))
             if not len(ahead):
                 break
-            if gap := _leading_gap(ahead):
-                self._position = (first + gap) * CHUNK
-                continue
-            start, length = self._position, _window_length(ahead)
+            gap = _leading_gap(ahead)
+            start, length = self._position, gap or _window_length(ahead, self._ending_gap)
             self._position = (first + length) * CHUNK
             samples = self._audio.read(start, min(self._position, end))
-            return Window(start, samples, Cut.PAUSE, ahead[:length])
+            window = Window(start, samples, Cut.PAUSE, ahead[:length])
+            if not gap or (gap >= _SOME_SOUND and (window.levels > SOUND).sum() >= _SOME_SOUND):
+                return window
         return None
 
     def _speech(self, first: int, last: int) -> Floats:
@@ -150,17 +157,21 @@ def _leading_gap(speech: Floats) -> int:
     return len(speech) if is_last else len(speech) - MARGIN
 
 
-def _window_length(speech: Floats) -> int:
+def _window_length(speech: Floats, ending_gap: int) -> int:
     """How many chunks to take, of probabilities that begin with speech."""
     for begin, end in runs(speech <= SPEECH):
-        if begin > 0 and end - begin >= _LONG_GAP:
-            return begin + 2 * MARGIN
+        if begin > 0 and end - begin >= ending_gap:
+            return begin + min(2 * MARGIN, (end - begin) // 2)
     if len(speech) <= WINDOW_CHUNKS:
         return len(speech)
-    half = WINDOW_CHUNKS // 2
-    pauses = [(begin, end) for begin, end in runs(speech[:WINDOW_CHUNKS] < PAUSE) if end > half]
+    return best_cut(speech[:WINDOW_CHUNKS], earliest=WINDOW_CHUNKS // 2)
+
+
+def best_cut(speech: Floats, earliest: int) -> int:
+    """The chunk before which a cut is least likely to harm a word."""
+    pauses = [(begin, end) for begin, end in runs(speech < PAUSE) if end > earliest]
     if not pauses:
-        return half + int(speech[half:WINDOW_CHUNKS].argmin())
+        return earliest + int(speech[earliest:].argmin())
     begin, end = max(pauses, key=_merit)
     return max((begin + end) // 2, end - MARGIN)
 

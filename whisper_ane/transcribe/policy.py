@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from whisper_ane.audio.vad import CHUNK_SECONDS, SPEECH, chunks
+from whisper_ane.audio.vad import CHUNK_SECONDS, PAUSE, SOUND, SPEECH, chunks, runs, seconds_of
 from whisper_ane.decoder.options import DecodingResult
+from whisper_ane.transcribe import hotwords, style
 from whisper_ane.transcribe.options import WindowOptions, temperatures
 from whisper_ane.transcribe.verdicts import (
     Accept,
@@ -18,28 +19,46 @@ from whisper_ane.transcribe.verdicts import (
     Method,
     Retry,
     Skip,
+    Span,
     Split,
     Verdict,
 )
 from whisper_ane.transcribe.window import Cut
 
 # Why a stretch can be in `Result.skipped`, and what a user can do if there was speech in it.
+NOISE, NO_SPEECH, NOT_UNDERSTOOD = "noise", "no speech", "not understood"
 CURES = {
-    "no speech": "If it is speech, try --no-speech-threshold None, or a larger model.",
+    NOISE: "If there is speech under it, try --no-vad.",
+    NO_SPEECH: "If it is speech, try --no-speech-threshold None, or a larger model.",
+    NOT_UNDERSTOOD: "Try a larger model, or name the language with --language.",
 }
 
-# The detector gives real speech more than this, while noises that pass for speech barely pass.
-CERTAIN_SPEECH = 0.9
-# With this share of its detected speech certain, a window's text needs no other support.
-CERTAIN_SHARE = 0.3
-# Text with a lower mean log-probability is not believed over doubtful speech.
-DOUBTFUL_LOGPROB = -0.7
-# Seconds of speech after the last timestamp. Less may be that timestamp's imprecision.
-MISSED_SPEECH = 0.8
-# Seconds by which a window must move on, so that trying the rest again comes to an end.
-SHORTEST_ADVANCE = 0.5
-# Text that needed a higher temperature would mislead the next window as its prompt.
-TRUSTED_TEMPERATURE = 0.5
+# Is it speech?
+STEADY_NOISE = 1.0  # dB of standard deviation. Speech and song vary by several times this.
+CERTAIN_SPEECH = 0.9  # the detector gives real speech more, while noises barely pass for it
+CERTAIN_SHARE = 0.3  # with this share of its detected speech certain, text needs no more support
+DOUBTFUL_LOGPROB = -0.7  # less likely text is not believed over doubtful speech
+# Over noise the decoder invents a stock phrase, or a longer one that it finds unlikely. So where
+# the detector hears nothing, it takes this many different words, this likely.
+CONVINCING_WORDS, CONVINCING_LOGPROB = 5, -0.85
+SURE_OF_SPEECH = 0.2  # a no-speech probability below which a failed attempt deserves another
+
+# Is it a loop, or was it really said again and again?
+SHORTEST_PART = 2.0  # seconds. A repetitive window is split while both parts are this long.
+FASTEST_SPEECH = 12.0  # tokens per second; a loop does not keep to it
+
+# Was anything left out?
+MISSED_SPEECH = 0.8  # seconds after the last timestamp. Less may be that timestamp's imprecision.
+MISSED_SENTENCE = 1.5  # seconds of speech between two segments
+MISSED_SOUND = 4.0  # seconds after the text, in a window that the detector doubts
+SHORTEST_ADVANCE = 0.5  # seconds by which a window must move on, so that splitting ends
+
+# Can the text be better?
+BARE_WORDS, LONGEST_CLAUSE = 8, 40  # this many words without any style, or without a mark
+NEAR_MISS = 0.7  # the share of letters that a misheard hotword has in common with it
+SHOWN_HOTWORDS = 12  # a long list in the prompt leaks into the text
+KEPT_WORDS = 0.85  # a prompt that changes the number of words by more than this has done harm
+TRUSTED_TEMPERATURE = 0.5  # text that needed more would mislead another window as its prompt
 
 
 class Policy:
@@ -49,38 +68,60 @@ class Policy:
         self._min_logprob = options["logprob_threshold"]
         self._max_no_speech = options["no_speech_threshold"]
         self._short_windows = options["short_windows"]
+        self._hotwords = hotwords.HotwordIndex(options["hotwords"] or ())
 
     def judge(self, evidence: Evidence, attempts: Sequence[Attempt]) -> Verdict:
         """The next thing to do with a window, after the attempts so far."""
         if not attempts:
-            full_window = evidence.cut is Cut.FIXED or not self._short_windows
-            stop_loops = self._max_compression is not None
-            return Retry(Method(self._temperatures[0], stop_loops, full_window), "first attempt")
+            return self._begin(evidence)
         latest = attempts[-1]
-        fault = self._repetition(latest.result) or self._unlikeliness(latest.result)
-        if latest.is_short and fault and evidence.cut is not Cut.GROWING:
+        if latest.method.show_style or latest.method.show_hotwords:
+            return self._choose(evidence, attempts[-2], latest)
+        fault = self._repetition(evidence, latest.result) or self._unlikeliness(latest.result)
+        is_worth_more = evidence.cut is not Cut.GROWING and not _is_undetected(evidence)
+        if latest.is_short and fault and is_worth_more:
             return Retry(replace(latest.method, full_window=True), f"{fault}; now the full window")
-        rung = sum(not attempt.is_short for attempt in attempts[:-1])
-        if rung == 0 and (why := self._lack_of_speech(evidence, latest.result)):
-            return Skip("no speech", why)
-        if not fault:
-            return Accept(latest, f"log-probability {latest.result.avg_logprob:.2f}")
-        if evidence.cut is not Cut.GROWING and rung + 1 < len(self._temperatures):
-            return Retry(replace(latest.method, temperature=self._temperatures[rung + 1]), fault)
-        best = max(attempts, key=self._merit)
-        return Accept(best, f"{fault}, so the best of {len(attempts)} attempts")
+        if latest.method.fallbacks == 0 and (skip := self._lack_of_speech(evidence, latest.result)):
+            return skip
+        if evidence.cut is Cut.GROWING:
+            return Accept(latest, "tentative text")
+        if latest.method.fallbacks == 0 and (verdict := self._hear_repeats(evidence, latest)):
+            return verdict
+        if fault:
+            return self._fall_back(evidence, attempts, fault)
+        if _is_undetected(evidence) and (skip := self._unconvincing(latest.result)):
+            return skip
+        why = f"log-probability {latest.result.avg_logprob:.2f}"
+        return self._improve(evidence, latest) or Accept(latest, why)
 
-    def judge_coverage(self, evidence: Evidence, covered: float) -> Split | None:
+    def judge_coverage(self, evidence: Evidence, covered: float) -> Split | Skip | None:
         """After an accepted text that ends `covered` seconds into its window."""
-        if evidence.cut is Cut.GROWING or not SHORTEST_ADVANCE <= covered < evidence.duration:
+        if evidence.cut is Cut.GROWING or covered >= evidence.duration:
             return None
-        rest = [(covered, evidence.duration)]
+        rest, first = [(covered, evidence.duration)], chunks(covered)
         if evidence.cut is Cut.FIXED:
-            return Split(rest, "the next window starts at the last timestamp")
-        missed = int((evidence.speech[chunks(covered) :] > SPEECH).sum()) * CHUNK_SECONDS
-        if missed >= MISSED_SPEECH:
-            return Split(rest, f"{missed:.1f} s of speech follow the text")
-        return None
+            is_enough = covered >= SHORTEST_ADVANCE
+            return (
+                Split(rest, "the next window starts at the last timestamp") if is_enough else None
+            )
+        if (speech := seconds_of(evidence.speech[first:] > SPEECH)) >= MISSED_SPEECH:
+            why = f"{speech:.1f} s of speech follow the text"
+        elif (sound := seconds_of(evidence.levels[first:] > SOUND)) >= MISSED_SOUND:
+            why = f"{sound:.1f} s of sound follow the text"
+        else:
+            return None
+        if covered >= SHORTEST_ADVANCE:
+            return Split(rest, why)
+        return Skip(NOT_UNDERSTOOD, why, covered)
+
+    def whole_segments(self, evidence: Evidence, spans: Sequence[Span]) -> int:
+        """How many segments come before the first sentence that the decoder jumped over."""
+        for index in range(1, len(spans)):
+            end, start = spans[index - 1][1], spans[index][0]
+            missed = seconds_of(evidence.speech[chunks(end) : chunks(start)] > CERTAIN_SPEECH)
+            if missed >= MISSED_SENTENCE and end >= SHORTEST_ADVANCE:
+                return index
+        return len(spans)
 
     def earliest_end(self, evidence: Evidence) -> float:
         """Text that ended before this second would leave out what is surely speech."""
@@ -90,44 +131,144 @@ class Policy:
     def is_fit_for_prompt(self, result: DecodingResult) -> bool:
         return result.ending != "loop" and result.temperature <= TRUSTED_TEMPERATURE
 
-    def _merit(self, attempt: Attempt) -> tuple[bool, float]:
-        """Repeated text is very likely to the model, so it must not win on that."""
-        return not self._repetition(attempt.result), attempt.result.avg_logprob
+    def _begin(self, evidence: Evidence) -> Verdict:
+        if _is_undetected(evidence) and (variation := evidence.levels.std()) < STEADY_NOISE:
+            return Skip(NOISE, f"its level varies by only {variation:.1f} dB")
+        full_window = evidence.cut is Cut.FIXED or not self._short_windows
+        stop_loops = self._max_compression is not None
+        return Retry(Method(self._temperatures[0], stop_loops, full_window), "first attempt")
+
+    def _hear_repeats(self, evidence: Evidence, attempt: Attempt) -> Verdict | None:
+        """The audio decides what is a loop: the parts of a window cannot copy each other."""
+        if evidence.cut is Cut.FIXED or not self._is_repetitive(attempt.result):
+            return None
+        if cut := _middle_pause(evidence):
+            return Split([(0.0, cut), (cut, evidence.duration)], "the text is repetitive")
+        if attempt.result.ending == "loop":
+            return Retry(replace(attempt.method, stop_loops=False), "it may end by itself")
+        return None
+
+    def _fall_back(self, evidence: Evidence, attempts: Sequence[Attempt], fault: str) -> Verdict:
+        failed = attempts[-1].method.fallbacks + 1
+        if failed < len(self._temperatures):
+            method = replace(attempts[-1].method, temperature=self._temperatures[failed])
+            stop_loops = self._max_compression is not None
+            return Retry(replace(method, fallbacks=failed, stop_loops=stop_loops), fault)
+
+        def merit(attempt: Attempt) -> tuple[bool, bool, float]:
+            """Repeated text is very likely to the model, so it must not win on that."""
+            result = attempt.result
+            is_free = not self._repetition(evidence, result)
+            return is_free, result.ending != "length", result.avg_logprob
+
+        if _is_undetected(evidence) and self._max_no_speech is not None:
+            return Skip(NOT_UNDERSTOOD, f"{fault}, in each of {len(attempts)} attempts")
+        return Accept(max(attempts, key=merit), f"{fault}, so the best of {len(attempts)} attempts")
+
+    def _improve(self, evidence: Evidence, attempt: Attempt) -> Retry | None:
+        """A prompt can mend sound text. It can also do harm, so only text that needs one gets it."""
+        text = attempt.result.text
+        show_style = evidence.holds_style and _is_certain_speech(evidence) and lacks_style(text)
+        missed = tuple(self._hotwords.near_misses(text, NEAR_MISS)[:SHOWN_HOTWORDS])
+        if not (show_style or missed):
+            return None
+        reasons = ["the text lacks capitals or punctuation"] if show_style else []
+        reasons += [f"it may have misheard {', '.join(missed)}"] if missed else []
+        method = replace(attempt.method, show_style=show_style, show_hotwords=missed)
+        return Retry(method, "; ".join(reasons))
+
+    def _choose(self, evidence: Evidence, plain: Attempt, prompted: Attempt) -> Accept:
+        method, before, after = prompted.method, plain.result, prompted.result
+        if fault := self._repetition(evidence, after) or self._unlikeliness(after):
+            return Accept(plain, f"with the prompt, {fault}")
+        fewer, more = sorted(len(style.words_of(result.text)) for result in (before, after))
+        if fewer + 1 < KEPT_WORDS * more:
+            return Accept(plain, "the prompt changed too many words")
+        if method.show_style and not lacks_style(after.text):
+            return Accept(prompted, "the prompt restored the style")
+        counts = [hotwords.count(method.show_hotwords, result.text) for result in (before, after)]
+        if counts[1] > counts[0]:
+            return Accept(prompted, "with the prompt, it hears a hotword")
+        return Accept(plain, "the prompt did not help")
+
+    def _is_repetitive(self, result: DecodingResult) -> bool:
+        if self._max_compression is None:
+            return False
+        return result.ending == "loop" or result.compression_ratio > self._max_compression
 
     # Each check below gives what it found, in words for the log, or None.
 
-    def _repetition(self, result: DecodingResult) -> str | None:
-        if self._max_compression is None:
+    def _repetition(self, evidence: Evidence, result: DecodingResult) -> str | None:
+        if not self._is_repetitive(result):
             return None
         if result.ending == "loop":
             return "the text loops"
-        if result.compression_ratio > self._max_compression:
-            return f"the text is repetitive (compression ratio {result.compression_ratio:.1f})"
-        return None
+        could_be_said = len(result.tokens) <= FASTEST_SPEECH * seconds_of(evidence.speech > PAUSE)
+        if result.ending == "end" and could_be_said and _is_certain_speech(evidence):
+            return None
+        return f"the text is repetitive (compression ratio {result.compression_ratio:.1f})"
 
     def _unlikeliness(self, result: DecodingResult) -> str | None:
         if self._min_logprob is not None and result.avg_logprob < self._min_logprob:
             return f"the text is unlikely (log-probability {result.avg_logprob:.2f})"
         return None
 
-    def _lack_of_speech(self, evidence: Evidence, result: DecodingResult) -> str | None:
+    def _lack_of_speech(self, evidence: Evidence, result: DecodingResult) -> Skip | None:
         """Weighs the speech detector's evidence together with the decoder's."""
         if self._max_no_speech is None:
             return None
-        figures = (
-            f"no-speech probability {result.no_speech_prob:.2f}, "
-            f"log-probability {result.avg_logprob:.2f}"
-        )
         is_suspect = result.no_speech_prob > self._max_no_speech
         if is_suspect and (self._min_logprob is None or self._unlikeliness(result)):
-            return f"the decoder hears none ({figures})"
+            return _no_speech("the decoder hears none", result)
         if evidence.cut is Cut.FIXED or _is_certain_speech(evidence):
             return None
-        if is_suspect or result.avg_logprob < DOUBTFUL_LOGPROB or self._repetition(result):
-            return f"the detector and the decoder both doubt it ({figures})"
+        if self._is_repetitive(result):  # a song's chorus, or a baby's cry
+            is_believed = result.no_speech_prob < SURE_OF_SPEECH and _middle_pause(evidence)
+        elif _is_undetected(evidence) or result.avg_logprob < DOUBTFUL_LOGPROB:
+            is_believed = not self._unconvincing(result)
+        else:
+            is_believed = True
+        if is_suspect or not is_believed:
+            return _no_speech("the detector and the decoder both doubt it", result)
         return None
+
+    def _unconvincing(self, result: DecodingResult) -> Skip | None:
+        different = len(set(style.words_of(result.text)))
+        is_convincing = different >= CONVINCING_WORDS and result.avg_logprob >= CONVINCING_LOGPROB
+        if is_convincing or self._max_no_speech is None:
+            return None
+        return _no_speech(f"only the decoder hears any, and {different} different words", result)
+
+
+def lacks_style(text: str) -> bool:
+    if style.is_bare(text) and len(style.words_of(text)) >= BARE_WORDS:
+        return True
+    return style.longest_clause(text) >= LONGEST_CLAUSE
+
+
+def _no_speech(why: str, result: DecodingResult) -> Skip:
+    figures = f"no-speech probability {result.no_speech_prob:.2f}"
+    return Skip(NO_SPEECH, f"{why} ({figures}, log-probability {result.avg_logprob:.2f})")
+
+
+def _is_undetected(evidence: Evidence) -> bool:
+    """Whether the detector listened, and heard no speech at all."""
+    return evidence.cut is not Cut.FIXED and not (evidence.speech > SPEECH).any()
 
 
 def _is_certain_speech(evidence: Evidence) -> bool:
     detected, certain = ((evidence.speech > level).sum() for level in (SPEECH, CERTAIN_SPEECH))
     return bool(certain > CERTAIN_SHARE * detected)
+
+
+def _middle_pause(evidence: Evidence) -> float | None:
+    """Where to cut a window in two: in its longest pause or, in a song, at its quietest."""
+    margin = max(chunks(SHORTEST_PART), len(evidence.speech) // 4)
+    middle = slice(margin, len(evidence.speech) - margin)
+    if middle.start >= middle.stop:
+        return None
+    pauses = runs(evidence.speech[middle] < PAUSE)
+    if _is_certain_speech(evidence) and pauses:
+        begin, end = max(pauses, key=lambda pause: pause[1] - pause[0])
+        return (margin + (begin + end) // 2) * CHUNK_SECONDS
+    return (margin + int(evidence.levels[middle].argmin())) * CHUNK_SECONDS

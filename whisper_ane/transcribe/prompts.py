@@ -3,8 +3,14 @@
 from collections.abc import Sequence
 
 from whisper_ane.decoder.decoding import Decoding
+from whisper_ane.decoder.options import DecodingResult
+from whisper_ane.transcribe import style
 from whisper_ane.transcribe.options import WindowOptions
+from whisper_ane.transcribe.policy import lacks_style
 from whisper_ane.transcribe.state import State
+from whisper_ane.transcribe.verdicts import Attempt, Method
+
+_OPENING_TOKENS = 40  # of a recording's first text, which shows its style to later windows
 
 
 class Prompter:
@@ -15,14 +21,40 @@ class Prompter:
         self.uses_previous_text = is_sequential if asked is None else asked
         self._carries_initial = options["carry_initial_prompt"] or not self.uses_previous_text
         self._initial = decoding.read_prompt("initial_prompt", options["initial_prompt"])
-        self._room = decoding.room_beside_hotwords()
+        self._tokenizer, self._room = decoding.tokenizer, decoding.prompt_room
+        self._is_translating = decoding.task == "translate"
+        initial_text = self._tokenizer.decode(self._initial)
+        self._wants_bare_text = lacks_style(initial_text) and initial_text.islower()
 
-    def prompt(self, state: State, prefix_length: int) -> list[int]:
+    def holds_style(self, state: State) -> bool:
+        return not self._wants_bare_text and not state.ignores_style
+
+    def prompt(self, state: State, method: Method, language: str, prefix_length: int) -> list[int]:
+        hint = self._tokenizer.encode_phrase(", ".join(method.show_hotwords))
+        hint += self._tokenizer.encode(".") if hint else []
+        language = "en" if self._is_translating else language
+        if method.show_style:
+            hint += self._style_example(state, language)
+        elif language in style.SEVERAL_SCRIPTS and not (self._initial or state.history):
+            hint += self._opening(state, language)
         room = self._room - prefix_length
+        hint = _last(room, hint)
+        return self._context(state, room - len(hint)) + hint
+
+    def _context(self, state: State, room: int) -> list[int]:
         if state.history is None:
             return _last(room, self._initial)
         carried = _last(room, self._initial) if self._carries_initial else []
         return carried + _last(room - len(carried), state.history)
+
+    def _opening(self, state: State, language: str) -> list[int]:
+        return state.opening if language == state.opening_language else []
+
+    def _style_example(self, state: State, language: str) -> list[int]:
+        opening = self._opening(state, language)
+        if language not in style.EXAMPLES or (opening and language in style.SEVERAL_SCRIPTS):
+            return opening
+        return self._tokenizer.encode_phrase(style.EXAMPLES[language])
 
     def remember(self, state: State, tokens: Sequence[int], is_trusted: bool) -> None:
         if state.history is None:
@@ -31,6 +63,16 @@ class Prompter:
             state.history = _last(self._room, [*state.history, *tokens])
         else:
             state.history = []
+
+    def remember_opening(
+        self, state: State, result: DecodingResult, attempts: Sequence[Attempt]
+    ) -> None:
+        """Only the first text counts, so that later windows do not wait for each other."""
+        words = self._tokenizer.split_words(self._tokenizer.text_tokens(result.tokens), False)
+        state.opening = [token for word in words[:_OPENING_TOKENS] for token in word]
+        state.opening_language = "en" if self._is_translating else result.language
+        last = attempts[-1]
+        state.ignores_style = last.method.show_style and style.is_bare(last.result.text)
 
 
 def _last(count: int, tokens: list[int]) -> list[int]:

@@ -4,7 +4,7 @@ import copy
 import heapq
 import logging
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 
 from whisper_ane.audio import SAMPLE_RATE
@@ -15,8 +15,9 @@ from whisper_ane.common.errors import Cancelled, OptionError, WhisperAneError
 from whisper_ane.transcribe.journal import Journal
 from whisper_ane.transcribe.options import clips
 from whisper_ane.transcribe.planners import PausePlanner, Planner, SequentialPlanner
-from whisper_ane.transcribe.results import Result, Segment, Skipped
+from whisper_ane.transcribe.results import Result, Segment, Skipped, Turn
 from whisper_ane.transcribe.scheduler import Scheduler
+from whisper_ane.transcribe.speakers import SpeakerTimeline, assign_speakers
 from whisper_ane.transcribe.state import State, Step
 from whisper_ane.transcribe.track import Track
 
@@ -46,6 +47,7 @@ class Recording:
         self._channels: list[_Channel] = []
         self._segments: list[Segment] = []
         self._skipped: list[Skipped] = []
+        self._turns: list[Turn] = []
         self._is_complete = False
 
     def open(self) -> None:
@@ -83,7 +85,7 @@ class Recording:
         if not self._options["vad"]:
             return SequentialPlanner(audio, wanted, state.position, transcriber.uses_timestamps)
         detector = transcriber.engine.speech_detector(self.control)
-        return PausePlanner(audio, wanted, state.position, detector)
+        return PausePlanner(audio, wanted, state.position, detector, self._options["multilingual"])
 
     def _earlier_steps(self, number: int | None) -> list[Step]:
         return self._journal.steps(number) if self._journal else []
@@ -94,7 +96,8 @@ class Recording:
             if self.error:
                 raise self.error
             streams = map(self._segments_of, self._channels)
-            for segment in heapq.merge(*streams, key=lambda segment: segment.start):
+            merged = heapq.merge(*streams, key=lambda segment: segment.start)
+            for segment in self._with_speakers(merged):
                 segment.id = len(self._segments)
                 self._segments.append(segment)
                 if self._options["verbose"]:
@@ -102,6 +105,25 @@ class Recording:
                 yield segment
             self.control.report("transcribe", self._duration(), self._duration())
             self._is_complete = True
+
+    def _with_speakers(self, segments: Iterable[Segment]) -> Iterable[Segment]:
+        """The whole recording is diarized first, so a label never changes once it is shown."""
+        diarizer, source, journal = self._transcriber.diarizer, self._source, self._journal
+        if diarizer is None or source is None:
+            return segments
+        with self.control.timings.measure("speakers"):
+            turns = diarizer.diarize(
+                source.blocks(),
+                self.control,
+                duration=source.duration,
+                min_speakers=self._options["min_speakers"],
+                max_speakers=self._options["max_speakers"],
+                saved=journal.checkpoints if journal else (),
+                save=journal.append_checkpoint if journal else None,
+            )
+        self._turns = [Turn(*turn) for turn in turns]
+        timeline, encode = SpeakerTimeline(self._turns), self._transcriber.decoding.tokenizer.encode
+        return (part for segment in segments for part in assign_speakers(segment, timeline, encode))
 
     def _segments_of(self, channel: _Channel) -> Iterator[Segment]:
         for earlier in self._earlier_steps(channel.number):
@@ -138,6 +160,7 @@ class Recording:
             dict.fromkeys(units for state in states for units in state.compute_units),
             cancelled=not self._is_complete,
             skipped=_joined(self._skipped),
+            turns=self._turns,
         )
 
 

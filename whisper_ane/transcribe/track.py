@@ -9,6 +9,7 @@ import logging
 from collections import deque
 from dataclasses import dataclass, field
 
+from whisper_ane.audio.vad import SOUND
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import WhisperAneError
 from whisper_ane.decoder.cache import EncodedWindow
@@ -17,6 +18,7 @@ from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.encoder.base import Pending
 from whisper_ane.transcribe import language
 from whisper_ane.transcribe.planners import Planner
+from whisper_ane.transcribe.policy import NOT_UNDERSTOOD
 from whisper_ane.transcribe.results import Segment, Skipped
 from whisper_ane.transcribe.segments import put_in_order, read_segments, without_loop
 from whisper_ane.transcribe.state import State, Step
@@ -32,7 +34,7 @@ from whisper_ane.transcribe.verdicts import (
     Verdict,
 )
 from whisper_ane.transcribe.window import Cut, Window
-from whisper_ane.transcribe.words import drop_inventions, time_words
+from whisper_ane.transcribe.words import drop_hallucinations, time_words
 
 log = logging.getLogger(__name__)
 
@@ -102,10 +104,11 @@ class Track:
     def request(self, task: WindowTask) -> Request:
         window, state, transcriber = task.window, self.state, self._transcriber
         prefix = [*transcriber.decoding.prefix] if state.history is None else []
+        encoded, spoken = self.encode(task), self._language(task)
         task.request = Request(
-            self.encode(task),
-            self._language(task),
-            transcriber.prompter.prompt(state, len(window.earlier.committed)),
+            encoded,
+            spoken,
+            transcriber.prompter.prompt(state, task.method, spoken, len(window.earlier.committed)),
             [*prefix, *window.earlier.committed],
             window.start,
             window.earlier.tentative,
@@ -148,7 +151,9 @@ class Track:
         return task
 
     def _evidence(self, window: Window) -> Evidence:
-        return Evidence(window.cut, window.duration, window.speech)
+        is_whole = not window.earlier.committed
+        holds_style = is_whole and self._transcriber.prompter.holds_style(self.state)
+        return Evidence(window.cut, window.duration, window.speech, window.levels, holds_style)
 
     def _judge(self, task: WindowTask) -> None:
         task.verdict = verdict = self._policy.judge(self._evidence(task.window), task.attempts)
@@ -230,30 +235,44 @@ class Track:
                 return self._accept(task, attempt.result)
             case Split() as split:
                 return split
-            case Skip(reason):
-                self._skip(task.window, reason)
+            case Skip() as skip:
+                self._skip(task.window, skip)
         return None
 
-    def _skip(self, window: Window, reason: str) -> None:
-        start, end = round(window.offset, 2), round(window.offset + window.duration, 2)
-        self._step = self._step._replace(skipped=[*self._step.skipped, Skipped(start, end, reason)])
+    def _skip(self, window: Window, skip: Skip) -> None:
+        if window.speech_seconds or (window.levels > SOUND).any():
+            start, end = (round(window.offset + at, 2) for at in (skip.start, window.duration))
+            skipped = [*self._step.skipped, Skipped(start, end, skip.reason)]
+            self._step = self._step._replace(skipped=skipped)
 
     def _accept(self, task: WindowTask, result: DecodingResult) -> Split | None:
-        window, state = task.window, self.state
+        window = task.window
         segments, covered = self._read(task, result)
-        if split := self._policy.judge_coverage(self._evidence(window), covered):
-            self._log(window, split)
+        rest = self._policy.judge_coverage(self._evidence(window), covered)
         if segments or window.earlier.committed:
             self._step = self._step._replace(language=result.language)
             self._step.segments.extend(segments)
             if window.cut is not Cut.GROWING:
-                self._note_language(task, result.language)
-                tokens = [token for segment in segments for token in segment.tokens]
-                is_trusted = self._policy.is_fit_for_prompt(result)
-                prompter = self._transcriber.prompter
-                prompter.remember(state, [*window.earlier.committed, *tokens], is_trusted)
-                state.last_speech = segments[-1].end if segments else state.last_speech
-        return split
+                self._remember(task, result, segments)
+        elif isinstance(rest, Split) and window.cut is not Cut.FIXED:
+            self._skip(window.part(0, covered), Skip(NOT_UNDERSTOOD, "no text"))
+        elif not isinstance(rest, Split):
+            rest = Skip(NOT_UNDERSTOOD, "the decoder gave no text")
+        if rest:
+            self._log(window, rest)
+        if isinstance(rest, Skip):
+            self._skip(window, rest)
+            return None
+        return rest
+
+    def _remember(self, task: WindowTask, result: DecodingResult, segments: list[Segment]) -> None:
+        state, prompter = self.state, self._transcriber.prompter
+        self._note_language(task, result.language)
+        if state.history is None:
+            prompter.remember_opening(state, result, task.attempts)
+        tokens = [*task.window.earlier.committed, *(t for s in segments for t in s.tokens)]
+        prompter.remember(state, tokens, self._policy.is_fit_for_prompt(result))
+        state.last_speech = segments[-1].end if segments else state.last_speech
 
     def _read(self, task: WindowTask, result: DecodingResult) -> tuple[list[Segment], float]:
         """An attempt's segments, and how many seconds of the window they cover."""
@@ -262,14 +281,15 @@ class Track:
         if result.ending == "loop":
             result = without_loop(result, decoding.tokenizer)
         segments, covered = read_segments(result, window, decoding.tokenizer)
+        spans = [(s.start - window.offset, s.end - window.offset) for s in segments]
+        if (whole := self._policy.whole_segments(self._evidence(window), spans)) < len(segments):
+            segments, covered = segments[:whole], spans[whole - 1][1]
         # Without a timestamp, only the words can tell how far a decoder that was cut short got.
         is_lost = covered is None and result.ending != "end" and window.cut is not Cut.GROWING
         if segments and (options["word_timestamps"] or is_lost):
             assert task.request
             with self.control.timings.measure("words"):
-                words = time_words(
-                    segments, decoding, task.request, options, window.offset, last_speech
-                )
+                words = time_words(segments, self._transcriber, task.request, window, self.control)
             if is_lost or (covered is not None and window.cut is Cut.FIXED):
                 covered = words[-1][-1].end - window.offset
             if options["word_timestamps"]:
@@ -278,7 +298,7 @@ class Track:
         end = window.offset + window.duration
         put_in_order(segments, max(window.offset + window.speech_start, last_speech), end)
         if (silence := options["hallucination_silence_threshold"]) is not None:
-            segments = drop_inventions(segments, silence, last_speech, end)
+            segments = drop_hallucinations(segments, silence, last_speech, end)
         if options["multilingual"]:
             for segment in segments:
                 segment["language"] = result.language

@@ -16,6 +16,8 @@ class Evidence:
     cut: Cut
     duration: float
     speech: Floats  # a probability per chunk; empty when the cut is FIXED
+    levels: Floats  # dB per chunk
+    holds_style: bool = False  # whether there is a style to hold its text to
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,9 @@ class Method:
     temperature: float
     stop_loops: bool = True
     full_window: bool = False  # encode all 30 s, even if most of that is padding
+    fallbacks: int = 0  # how many of the temperatures have failed
+    show_style: bool = False  # prompt with text that has capitals and punctuation
+    show_hotwords: tuple[str, ...] = ()  # prompt with these
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,7 @@ class Split:
 class Skip:
     reason: str  # a key of the policy's CURES
     why: str
+    start: float = 0.0  # seconds into the window; the text before that stands
 
     def __str__(self) -> str:
         return f"skip as {self.reason}: {self.why}"

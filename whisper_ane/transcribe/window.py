@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 
 import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE
+from whisper_ane.audio.conditioning import sound_levels
 from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.silero import CHUNK
-from whisper_ane.audio.vad import CHUNK_SECONDS, PAUSE, SPEECH, chunks
+from whisper_ane.audio.vad import CHUNK_SECONDS, PAUSE, SPEECH, chunks, seconds_of
 from whisper_ane.kernels.operands import Floats
 
 
@@ -51,13 +53,18 @@ class Window:
 
     @property
     def speech_seconds(self) -> float:
-        return int((self.speech > SPEECH).sum()) * CHUNK_SECONDS
+        return seconds_of(self.speech > SPEECH)
+
+    @cached_property
+    def levels(self) -> Floats:
+        """In dB, for each chunk."""
+        return sound_levels(self.samples)
 
     @property
     def speech_start(self) -> float:
         """Seconds into the window before which no text can lie."""
         heard = np.flatnonzero(self.speech > PAUSE)
-        return (int(heard[0]) + 0.5) * CHUNK_SECONDS if len(heard) else 0.0
+        return (int(heard[0]) + 0.5) * CHUNK_SECONDS if self.speech_seconds else 0.0
 
     def part(self, start: float, end: float) -> "Window":
         """The window between those seconds of this one."""
