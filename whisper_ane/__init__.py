@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from whisper_ane.decoder.options import DecodingResult
     from whisper_ane.generator import export, generate
     from whisper_ane.model import Model, load_model
-    from whisper_ane.output import render
+    from whisper_ane.output import load_result, rename_speakers, render, replace_words
     from whisper_ane.transcribe.live import LiveStream
     from whisper_ane.transcribe.results import Result, Segment, Skipped, Turn, Update, Word
 
@@ -39,7 +39,7 @@ _HOMES = {
     "generator": ("export", "generate"),
     "common.processes": ("freeze_support",),
     "model": ("Model", "load_model"),
-    "output": ("render",),
+    "output": ("load_result", "rename_speakers", "render", "replace_words"),
     "transcribe.live": ("LiveStream",),
     "transcribe.results": ("Result", "Segment", "Skipped", "Turn", "Update", "Word"),
 }
@@ -48,7 +48,8 @@ __all__ = [
     "AudioError", "Cancelled", "CoreMLError", "DecodingResult", "EncodedWindow", "LiveStream",
     "Model", "ModelError", "OptionError", "Progress", "Result", "Segment", "Skipped",
     "StorageError", "Timings", "Turn", "Update", "WhisperAneError", "Word", "export",
-    "freeze_support", "generate", "load_audio", "load_model", "render",
+    "freeze_support", "generate", "load_audio", "load_model", "load_result", "rename_speakers",
+    "render", "replace_words",
 ]  # fmt: skip
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -34,6 +34,9 @@ from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.encoder import check_choice, open_encoder
 from whisper_ane.kernels import load_kernels
 from whisper_ane.loading import find_or_generate
+from whisper_ane.transcribe.align.aligner import Aligner
+from whisper_ane.transcribe.align.forcing import Forcer
+from whisper_ane.transcribe.align.script import Script, read_script
 from whisper_ane.transcribe.engine import Engine
 from whisper_ane.transcribe.journal import Journal
 from whisper_ane.transcribe.language import probabilities_in_recording
@@ -224,6 +227,32 @@ class Model:
         """Each input with its result or its error, in order. Batches span the inputs."""
         each = self.transcriptions(inputs, on_progress=on_progress, cancel=cancel, **options)
         return outcomes(each)
+
+    def align(
+        self,
+        audio: Audio,
+        text: Script,
+        language: str | None = None,
+        *,
+        sample_rate: int | None = None,
+        track: int | None = None,
+        on_progress: OnProgress | None = None,
+        cancel: CancelEvent | None = None,
+    ) -> Result:
+        """Times your own text, word for word: a string, or the Path of a txt, srt or vtt file.
+
+        `result.unspoken` has its words that were not said, and `result.skipped` the speech that
+        it lacks. Setting `cancel` raises Cancelled.
+        """
+        lines, control = read_script(text), self._control(on_progress, cancel)
+        options = transcribe_options({"language": language, "word_timestamps": True})
+        scheduler = Scheduler(Transcriber(self.engine, options, control.cancel))
+        with Source(audio, sample_rate, track) as source:
+            heard = Transcription(Recording(scheduler, source, control, None)).finish()
+            control.check()
+            forcer = Forcer(self.engine, source, heard.language or self.languages[0], control)
+            with control.timings.measure("total"):
+                return Aligner(lines, heard, forcer).align()
 
     @documents(LiveOptions)
     def stream(

@@ -37,6 +37,7 @@ class Source:
         require_number("track", track, 0, whole=True)
         self._track = None if track is None else int(track)
         self._frames: Array | None = None
+        self.path = os.fsdecode(audio) if isinstance(audio, str | os.PathLike) else None
         is_path_or_data = isinstance(audio, str | os.PathLike | bytes | bytearray | memoryview)
         with ExitStack() as stack:
             if is_path_or_data or hasattr(audio, "read"):

@@ -14,6 +14,8 @@ PROGRAM = "whisper-ane"
 COMMANDS = {
     "run": "transcribe audio and video files",
     "listen": "transcribe the microphone, or raw PCM on stdin, as it comes",
+    "align": "time a script of your own against its recording",
+    "render": "write a saved JSON transcript in other formats, with your corrections",
     "serve": "answer OpenAI's audio API on this machine",
     "generate": "make a model from a stock name, a hub id, a folder or a file",
     "models": "list, locate, verify and remove generated models",

@@ -39,7 +39,7 @@ def _suggest_values(action: argparse.Action) -> None:
     from whisper_ane.bundle import store
     from whisper_ane.bundle.languages import LANGUAGES
     from whisper_ane.bundle.stock import STOCK_MODELS
-    from whisper_ane.output import FORMATS
+    from whisper_ane.output import ALL_FORMATS
 
     if action.choices:
         return
@@ -49,6 +49,6 @@ def _suggest_values(action: argparse.Action) -> None:
     elif action.dest == "language":
         action.choices = sorted(LANGUAGES)
     elif action.dest == "output_format":
-        action.choices = [*FORMATS, "all"]
+        action.choices = [*ALL_FORMATS, "all"]
     elif action.dest in _FOLDERS | _FILES:
         action.complete = shtab.DIRECTORY if action.dest in _FOLDERS else shtab.FILE  # type: ignore[attr-defined]

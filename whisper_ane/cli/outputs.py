@@ -9,13 +9,15 @@ from dataclasses import asdict
 from pathlib import Path
 
 from whisper_ane.bundle.manifest import DECODER_FILE, MANIFEST
-from whisper_ane.cli.flags import add_switch, given_options
+from whisper_ane.cli.corrections import Corrections, add_correction_flags
+from whisper_ane.cli.flags import add_option_flags, given_options
 from whisper_ane.cli.inputs import Input, name_key
 from whisper_ane.cli.terminal import print_result
 from whisper_ane.common.errors import OptionError
 from whisper_ane.common.files import StrPath, write_output, writing
-from whisper_ane.output import FORMATS, Layout, render
+from whisper_ane.output import ALL_FORMATS, Layout, render
 from whisper_ane.output.formats import clock, line_of
+from whisper_ane.output.layout import LayoutOptions
 from whisper_ane.transcribe.results import Result, Segment
 
 # What is written when the flags ask for files but name no format.
@@ -34,7 +36,7 @@ def add_output_flags(parser: argparse.ArgumentParser) -> "argparse._ArgumentGrou
         "-f",
         type=_parse_formats,
         action="extend",
-        help=f"one or more, with commas: {', '.join(FORMATS)} or all",
+        help=f"one or more, with commas: {', '.join(ALL_FORMATS)} or all",
     )
     add("--output-dir", "-o", help="where files go (.)")
     add("--output-name", help="what to call the files, instead of the input's name")
@@ -43,7 +45,8 @@ def add_output_flags(parser: argparse.ArgumentParser) -> "argparse._ArgumentGrou
     add("--max-line-width", type=_limit, metavar="N", help="characters (42)")
     add("--max-line-count", type=_limit, metavar="N", help="lines in a subtitle (2)")
     add("--max-words-per-line", type=_limit, metavar="N")
-    add_switch(group, "--highlight-words", "underline each word as it is spoken")
+    add_option_flags(group, LayoutOptions, ["highlight_words", "max_cps"])
+    add_correction_flags(parser)
     return output
 
 
@@ -52,36 +55,41 @@ def _limit(text: str) -> int | None:
 
 
 def _parse_formats(text: str) -> list[str]:
-    chosen: list[str] = []
-    for name in text.lower().replace(",", " ").split() or [text]:
-        if name not in (*FORMATS, "all"):
-            raise argparse.ArgumentTypeError(f"choose from {', '.join(FORMATS)}, all")
-        chosen += FORMATS if name == "all" else [name]
-    return chosen
+    names = text.lower().replace(",", " ").split() or [text]
+    if not set(names) <= {*ALL_FORMATS, "all"}:
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(ALL_FORMATS)}, all")
+    return names
 
 
 class Outputs:
     """Where results go. `formats` is empty when no file was asked for."""
 
-    def __init__(self, arguments: argparse.Namespace, files_wanted: bool = False) -> None:
+    def __init__(
+        self, arguments: argparse.Namespace, has_speakers: bool, files_wanted: bool = False
+    ) -> None:
+        self.corrections = Corrections(arguments)
         self.folder = Path(arguments.output_dir or ".").expanduser()
         self.name = _output_name(arguments.output_name)
         self._layout = Layout(**given_options(arguments, Layout))
         shapes_subtitles = self._layout != Layout()
         self.formats: Sequence[str] = ()
         if arguments.output_format:
-            self.formats = list(dict.fromkeys(arguments.output_format))
+            self.formats = _chosen_formats(arguments.output_format, has_speakers)
         elif arguments.output_dir or shapes_subtitles or files_wanted:
             self.formats = USUAL_FORMATS
         elif self.name:
             self.formats = ["txt"]
+        if not has_speakers and (self.corrections.names or "rttm" in self.formats):
+            raise OptionError(
+                "--speaker-names and the rttm format need speakers. Transcribe with --diarize."
+            )
         self.stdout_is_only_copy = not self.formats
         if shapes_subtitles and _SUBTITLE_FORMATS.isdisjoint(self.formats):
             log.warning("The subtitle flags have no effect without --output-format srt or vtt.")
 
     @property
     def needs_words(self) -> bool:
-        return not _SUBTITLE_FORMATS.isdisjoint(self.formats)
+        return not {*_SUBTITLE_FORMATS, "html"}.isdisjoint(self.formats)
 
     def stem(self, item: Input) -> Path:
         return self.folder / item.output
@@ -119,7 +127,9 @@ class Outputs:
 
     def write(self, result: Result, item: Input, audio: StrPath | None = None) -> None:
         for name, path in self.paths(item).items():
-            write_output(path, render(result, name, **asdict(self._layout)).encode())
+            content = render(result, name, audio=audio, **asdict(self._layout))
+            # A file's name need not be valid text.
+            write_output(path, content.encode(errors="replace") if name != "docx" else content)
 
     def show(self, result: Result) -> None:
         for segment in result.segments:
@@ -127,7 +137,15 @@ class Outputs:
 
     def show_segment(self, segment: Segment, with_times: bool = False) -> None:
         times = f"[{clock(segment.start)} --> {clock(segment.end)}] " if with_times else ""
-        print_result(times + line_of(segment), self.stdout_is_only_copy)
+        print_result(
+            times + line_of(self.corrections.of_segment(segment)), self.stdout_is_only_copy
+        )
+
+
+def _chosen_formats(names: list[str], has_speakers: bool) -> list[str]:
+    if "all" in names:
+        names = names + [name for name in ALL_FORMATS if has_speakers or name != "rttm"]
+    return [name for name in dict.fromkeys(names) if name != "all"]
 
 
 def _output_name(given: str | None) -> str | None:
@@ -135,7 +153,7 @@ def _output_name(given: str | None) -> str | None:
     if given is None:
         return None
     stem, suffix = os.path.splitext(given)
-    name = stem if suffix[1:].lower() in FORMATS else given
+    name = stem if suffix[1:].lower() in ALL_FORMATS else given
     if os.path.basename(name) in ("", ".", ".."):
         raise OptionError(f"output_name cannot be {given!r}. Give a file's name.")
     return name

@@ -20,8 +20,10 @@ from whisper_ane.cli.report import Report, warn_about_skipped_sound
 from whisper_ane.cli.resume import open_journal
 from whisper_ane.cli.terminal import ProgressBars, complain, say
 from whisper_ane.cli.transcription_flags import add_transcription_flags, given_transcription_options
+from whisper_ane.common.control import Control
 from whisper_ane.common.errors import AudioError, CoreMLError, OptionError, StorageError
 from whisper_ane.output.formats import clock
+from whisper_ane.speakers.models import find_embedding_model
 from whisper_ane.transcribe.journal import Journal
 from whisper_ane.transcribe.options import TranscribeOptions, transcribe_options
 from whisper_ane.transcribe.results import Result, Segment
@@ -33,7 +35,7 @@ EXAMPLES = [
 ]
 COMMON_FLAGS = [
     "--model", "--language", "--output-format", "--output-dir", "--hotwords",
-    "--word-timestamps", "--skip-existing",
+    "--word-timestamps", "--diarize", "--skip-existing",
 ]  # fmt: skip
 
 # These end one input, and the others go on.
@@ -71,7 +73,9 @@ class _Run:
         self._verbose: bool | None = getattr(arguments, "verbose", None)
         table = Path(arguments.table).expanduser() if arguments.table else None
         shows_nothing = self._verbose is False and not (table or arguments.timings)
-        self._outputs = outputs = Outputs(arguments, files_wanted=shows_nothing)
+        is_diarizing = getattr(arguments, "diarize", False)
+        has_speakers = is_diarizing or getattr(arguments, "channels", "").lower() == "separate"
+        self._outputs = outputs = Outputs(arguments, has_speakers, files_wanted=shows_nothing)
         outputs.stdout_is_only_copy &= table is None
         if arguments.skip_existing and not outputs.formats:
             raise OptionError("--skip-existing looks for output files. Add --output-format.")
@@ -79,7 +83,7 @@ class _Run:
         self._search = find_inputs(arguments.audio, outputs.name)
         if arguments.skip_existing:
             existing.avoid_others_outputs(outputs, self._search.inputs)
-        also_read = [arguments.hotwords_file, arguments.model]
+        also_read = [arguments.hotwords_file, arguments.replacements, arguments.model]
         outputs.refuse_overwriting(self._search.inputs, also_read, table)
         self._report = Report(self._search, outputs, table)
 
@@ -122,6 +126,9 @@ class _Run:
                 journals[item] = open_journal(item.path, stem, model, options, self._arguments)
             return journals.get(item)
 
+        if self._options.get("diarize"):  # before a Whisper model is downloaded
+            with ProgressBars() as bars:
+                find_embedding_model(self._options.get("speaker_model"), Control(bars))
         with open_model(self._arguments) as model, ProgressBars() as bars:
             options = whisper_flags.fitted_to_languages(self._options, model.languages)
             transcriptions = model.transcriptions(
@@ -165,6 +172,7 @@ class _Run:
                 self._outputs.show_segment(segment, with_times=bool(self._verbose))
 
     def _save(self, item: Input, result: Result) -> None:
+        result = self._outputs.corrections.of_result(result)
         self._outputs.write(result, item, audio=None if item.path == STDIN else item.path)
         existing.remember_source(self._outputs, item)
         self._report.done(item, result)

@@ -4,14 +4,25 @@ import csv
 import html
 import io
 import json
+import logging
+import os
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal, Unpack, get_args, overload
 
+from whisper_ane.audio.source import Audio
 from whisper_ane.common.errors import require_choice
-from whisper_ane.output.subtitles import Cue, Layout, Piece, make_cues
-from whisper_ane.transcribe.results import Result, Segment
+from whisper_ane.common.options import documents, resolve
+from whisper_ane.output.corrections import with_edits
+from whisper_ane.output.documents import markdown, title_of, word_document
+from whisper_ane.output.layout import Layout, LayoutOptions
+from whisper_ane.output.page import page
+from whisper_ane.output.subtitles import Cue, Piece, make_cues
+from whisper_ane.transcribe.results import Result, Segment, Turn
+
+log = logging.getLogger(__name__)
 
 _JOINER = "\u2060"  # invisible; it breaks up markup in the formats that have no escapes
 
@@ -34,30 +45,39 @@ def _json(result: Result, layout: Layout) -> str:
         "duration": result.duration,
         "encoder": result.encoder,
         "compute_units": result.compute_units,
+        "skipped": result.skipped,
     }
+    if result.turns:
+        made["turns"] = result.turns
+    if result.audio:
+        made["audio"] = result.audio
     return json.dumps({**result, **made}, ensure_ascii=False) + "\n"
 
 
-def _rows(result: Result) -> Iterator[list[str]]:
-    yield ["start", "end", "text"]
+def _table(result: Result, layout: Layout, delimiter: str) -> str:
+    out = io.StringIO()
+    writer = csv.writer(out, delimiter=delimiter, lineterminator="\n")
+    writer.writerow(["start", "end", "text"])
     for segment in result.segments:
         text = line_of(segment)
-        guard = "'" * text.startswith(("=", "+", "-", "@"))  # spreadsheets would run it
-        yield [str(round(segment.start * 1000)), str(round(segment.end * 1000)), guard + text]
-
-
-def _csv(result: Result, layout: Layout) -> str:
-    out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows(_rows(result))
+        if text.startswith(("=", "+", "-", "@")):  # a spreadsheet would run it
+            text = f"'{text}"
+        writer.writerow([round(segment.start * 1000), round(segment.end * 1000), text])
     return out.getvalue()
 
 
-def _tsv(result: Result, layout: Layout) -> str:
+def _rttm(result: Result, layout: Layout) -> str:
     def field(text: str) -> str:
-        # Only a leading quote means anything to readers that know quoting at all.
-        return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text
+        return "_".join(text.split())
 
-    return "".join("\t".join(map(field, row)) + "\n" for row in _rows(result))
+    if result.segments and not any(segment.who for segment in result.segments):
+        log.warning("This result has no speakers, so its rttm has only one. Use --diarize.")
+    turns = result.turns or [Turn(s.start, s.end, s.who or "SPEAKER_00") for s in result.segments]
+    return "".join(
+        f"SPEAKER {field(title_of(result))} 1 {turn.start:.3f} {turn.end - turn.start:.3f} "
+        f"<NA> <NA> {field(turn.speaker)} <NA> <NA>\n"
+        for turn in turns
+    )
 
 
 def _lrc(result: Result, layout: Layout) -> str:
@@ -100,7 +120,9 @@ def _showings(
 
 def _srt(result: Result, layout: Layout) -> str:
     def escape(text: str) -> str:
-        return re.sub(r"<|\{|\\|&(?=#?\w+;)|--(?=>)", rf"\g<0>{_JOINER}", text)
+        # Players hide whatever stands between braces, so those get their look-alikes.
+        text = text.replace("{", "｛").replace("}", "｝")
+        return re.sub(r"<|\\|&(?=#?\w+;)|--(?=>)", rf"\g<0>{_JOINER}", text)
 
     return "".join(
         f"{number}\n{clock(start, ',')} --> {clock(end, ',')}\n{text}\n\n"
@@ -115,19 +137,54 @@ def _vtt(result: Result, layout: Layout) -> str:
     )
 
 
-_WRITERS = {
+_WRITERS: dict[str, Callable[[Result, Layout], str]] = {
     "txt": _txt,
     "srt": _srt,
     "vtt": _vtt,
-    "tsv": _tsv,
-    "csv": _csv,
+    "tsv": partial(_table, delimiter="\t"),
+    "csv": partial(_table, delimiter=","),
     "lrc": _lrc,
     "json": _json,
+    "md": lambda result, layout: markdown(result),
+    "rttm": _rttm,
 }
-FORMATS = tuple(_WRITERS)
+TextFormat = Literal["txt", "srt", "vtt", "tsv", "csv", "lrc", "json", "md", "rttm", "html"]
+FORMATS: tuple[str, ...] = get_args(TextFormat)
+ALL_FORMATS = (*FORMATS, "docx")
 
 
-def render(result: Result, format: str = "txt", **layout: Any) -> str:
-    """A result in one of FORMATS. The keywords are Layout's, and shape srt and vtt."""
-    require_choice("format", format, FORMATS)
-    return _WRITERS[format](result, Layout(**layout))
+@overload
+def render(
+    result: Result,
+    format: TextFormat = "txt",
+    *,
+    audio: Audio | None = None,
+    **layout: Unpack[LayoutOptions],
+) -> str: ...
+@overload
+def render(result: Result, format: Literal["docx"]) -> bytes: ...
+@overload
+def render(
+    result: Result, format: str, *, audio: Audio | None = None, **layout: Unpack[LayoutOptions]
+) -> Any: ...
+@documents(LayoutOptions)
+def render(
+    result: Result,
+    format: str = "txt",
+    *,
+    audio: Audio | None = None,
+    **layout: Unpack[LayoutOptions],
+) -> str | bytes:
+    """A result as text in one of FORMATS, or as the bytes of a "docx" file.
+
+    A segment's text wins over its words. `audio` is what an html page plays, by default the file
+    that was transcribed. The options shape srt and vtt.
+    """
+    require_choice("format", format, ALL_FORMATS)
+    shape, result = Layout(**resolve(LayoutOptions, layout)), with_edits(result)
+    if format == "docx":
+        return word_document(result)
+    if format == "html":
+        is_still_there = result.audio and os.path.isfile(result.audio)
+        return page(result, result.audio if audio is None and is_still_there else audio)
+    return _WRITERS[format](result, shape)

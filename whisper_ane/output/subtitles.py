@@ -1,46 +1,22 @@
 """Cutting a transcript into subtitles that can be read at a glance."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import groupby
 from typing import NamedTuple
 
-from whisper_ane.decoder.options import require_number
-from whisper_ane.transcribe.results import Segment
+from wcwidth import wcswidth
+
+from whisper_ane.common.text import ends_sentence, graphemes, is_abbreviation
+from whisper_ane.output.cue_times import LONGEST, SHORTEST, readable_times
+from whisper_ane.output.layout import Layout
+from whisper_ane.transcribe.results import Segment, Word
+from whisper_ane.transcribe.retiming import spread, whole_words
 
 _PAUSE = 0.8  # seconds of silence that no subtitle spans
-_SHORTEST, _LONGEST = 0.6, 7.0
-_SENTENCE_END = re.compile(
-    r"(?<!\b[A-Z])(?<!\bMr)(?<!\bMs)(?<!\bDr)(?<!\bSt)(?<!\bMrs)[.!?…。！？؟।]\W*$"
-)
+_LONGEST_RUN = 60  # seconds; it bounds the search for breaks in text without punctuation
 _CLAUSE_END = re.compile(r"[,;:—，、；：،]\W*$")
-_LEADS_ON = frozenset({"a", "an", "the", "of", "to", "in", "and", "mr.", "mrs.", "dr."})
-_NEVER_FIRST = "。、，．！？：；」』）】》ー々ゃゅょっャュョッ,.!?"
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_PIECE = re.compile(rf"\s*(?:[「『（【《]*[{_UNSPACED}]|[^\s{_UNSPACED}]+)")
-
-
-@dataclass(frozen=True)
-class Layout:
-    max_line_width: int | None = None  # 42; a wide (CJK) character counts as two
-    max_line_count: int | None = None  # 2, or 1 with max_words_per_line
-    max_words_per_line: int | None = None
-    highlight_words: bool = False
-
-    def __post_init__(self) -> None:
-        require_number("max_line_width", self.max_line_width, 2, whole=True)
-        require_number("max_line_count", self.max_line_count, 1, whole=True)
-        require_number("max_words_per_line", self.max_words_per_line, 1, whole=True)
-
-    @property
-    def width(self) -> int:
-        return self.max_line_width or 42
-
-    @property
-    def lines(self) -> int:
-        return self.max_line_count or (1 if self.max_words_per_line else 2)
+_LEADS_ON = frozenset({"a", "an", "the", "of", "to", "in", "and"})
 
 
 class Piece(NamedTuple):
@@ -58,55 +34,55 @@ class Cue(NamedTuple):
 
 
 def width_of(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
+    """In columns: a combining mark has none, and a CJK character two."""
+    return len(text) if text.isascii() else max(wcswidth(text), len(graphemes(text)))
+
+
+def _text(pieces: Sequence[Piece]) -> str:
+    return "".join(piece.text for piece in pieces).strip()
 
 
 def _width(pieces: Sequence[Piece]) -> int:
-    return width_of("".join(piece.text for piece in pieces).strip())
-
-
-def _spread(texts: list[str], start: float, end: float) -> list[Piece]:
-    """Shares out a stretch of time by length of text."""
-    edges = list(accumulate(map(len, texts), initial=0))
-    times = [start + (end - start) * edge / max(1, edges[-1]) for edge in edges]
-    return [Piece(text, *span) for text, span in zip(texts, pairwise(times), strict=True)]
+    return width_of(_text(pieces))
 
 
 def _pieces(segment: Segment, width: int) -> Iterator[Piece]:
-    found = [Piece(word.word, word.start, word.end) for word in segment.words]
-    joined: list[Piece] = []
-    for piece in found or _spread(_PIECE.findall(segment.text), segment.start, segment.end):
-        text = re.sub(r"\s+", " ", piece.text)
-        is_inside_word = text[:1] != " " and text[:1] < "\u0e00"  # as in "well-known" or "3.5"
-        if joined and text and (text[0] in _NEVER_FIRST or is_inside_word):
-            joined[-1] = Piece(joined[-1].text + text, joined[-1].start, piece.end)
-        elif text.strip():
-            joined.append(piece._replace(text=text))
-    for piece in joined:
-        parts = [""]
-        for character in piece.text:
-            if width_of((parts[-1] + character).strip()) > width:
-                parts.append("")
-            parts[-1] += character
-        yield from _spread(parts, piece.start, piece.end)
+    for word in whole_words(segment):
+        for part in _fitted(word, width):
+            yield Piece(part.word, part.start, part.end)
+
+
+def _fitted(word: Word, width: int) -> list[Word]:
+    """A word that is wider than a line is broken between its graphemes."""
+    parts = [""]
+    for grapheme in graphemes(re.sub(r"\s+", " ", word.word)):
+        if parts[-1].strip() and width_of((parts[-1] + grapheme).strip()) > width:
+            parts.append("")
+        parts[-1] += grapheme
+    return spread(parts, [word])
 
 
 def _break_cost(pieces: Sequence[Piece], at: int) -> float:
     """Low after punctuation, in a pause and near the middle."""
     before, after = pieces[at - 1], pieces[at]
     left, right = _width(pieces[:at]), _width(pieces[at:])
-    ends = 0.8 if _SENTENCE_END.search(before.text) else 0.6 * bool(_CLAUSE_END.search(before.text))
-    dangles = 0.3 * (before.text.strip().lower() in _LEADS_ON)
-    return abs(left - right) / (left + right) - ends + dangles - min(after.start - before.end, 0.3)
+    cost = abs(left - right) / max(1, left + right) - min(after.start - before.end, 0.3)
+    if ends_sentence(before.text, after.text):
+        return cost - 0.8
+    if _CLAUSE_END.search(before.text):
+        return cost - 0.6
+    if is_abbreviation(before.text) or before.text.endswith("."):
+        return cost + 0.8
+    is_inside_word = not after.text.startswith(" ")  # or may be, in a script without spaces
+    return cost + 0.3 * (is_inside_word or before.text.strip().lower() in _LEADS_ON)
 
 
 def _wrap(pieces: Sequence[Piece], layout: Layout) -> list[list[Piece]]:
     """As few lines as can be; two are balanced."""
 
     def fits(line: Sequence[Piece]) -> bool:
-        return _width(line) <= layout.width and len(line) <= (
-            layout.max_words_per_line or len(line)
-        )
+        most_words = layout.max_words_per_line or len(line)
+        return _width(line) <= layout.width and len(line) <= most_words
 
     lines: list[list[Piece]] = []
     for piece in pieces:
@@ -128,8 +104,8 @@ def _split(pieces: list[Piece], label: str, layout: Layout) -> Iterator[Cue]:
         shown = [Piece(label, start, start), pieces[0]._replace(text=" " + pieces[0].text.lstrip())]
         shown += pieces[1:]
     lines = _wrap(shown, layout)
-    if len(pieces) == 1 or (len(lines) <= layout.lines and end - start <= _LONGEST):
-        yield Cue(start, min(end, start + _LONGEST), lines)
+    if len(pieces) == 1 or (len(lines) <= layout.lines and end - start <= LONGEST):
+        yield Cue(start, min(end, start + LONGEST), lines)
         return
     at = min(range(1, len(pieces)), key=lambda at: _break_cost(pieces, at))
     yield from _split(pieces[:at], label, layout)
@@ -142,8 +118,8 @@ def _sentences(pieces: list[Piece]) -> Iterator[list[Piece]]:
     for piece in pieces:
         if run:
             length, last = run[-1].end - run[0].start, run[-1]
-            is_over = _SENTENCE_END.search(last.text) and length >= _SHORTEST
-            if is_over or piece.start - last.end >= _PAUSE or length > 60:
+            is_over = ends_sentence(last.text, piece.text) and length >= SHORTEST
+            if is_over or piece.start - last.end >= _PAUSE or length > _LONGEST_RUN:
                 yield run
                 run = []
         run.append(piece)
@@ -151,15 +127,21 @@ def _sentences(pieces: list[Piece]) -> Iterator[list[Piece]]:
         yield run
 
 
+def _cues_of_channel(segments: Sequence[Segment], layout: Layout) -> Iterator[Cue]:
+    for label, turn in groupby(segments, lambda segment: segment.label.strip()):
+        pieces = [piece for segment in turn for piece in _pieces(segment, layout.width)]
+        for sentence in _sentences(pieces):
+            yield from _split(sentence, label, layout)
+
+
 def make_cues(segments: Sequence[Segment], layout: Layout, duration: float = 0.0) -> list[Cue]:
+    """Only cues of different channels overlap. A script's lines that were never said get none."""
+    spoken = [s for s in segments if not s.words or any(word.spoken for word in s.words)]
     cues = []
-    for label in dict.fromkeys(segment.label for segment in segments):
-        pieces = [p for s in segments if s.label == label for p in _pieces(s, layout.width)]
-        own = [cue for run in _sentences(pieces) for cue in _split(run, label.strip(), layout)]
-        limits = [cue.start for cue in own[1:]] + [duration]
-        now = 0.0
-        for cue, limit in zip(own, limits, strict=False):
-            start = max(cue.start, now)
-            now = max(cue.end, min(start + _SHORTEST, limit), start + 0.01)
-            cues.append(Cue(start, now, cue.lines))
+    for channel in dict.fromkeys(segment.channel for segment in spoken):
+        own = list(_cues_of_channel([s for s in spoken if s.channel == channel], layout))
+        lengths = (len(graphemes(" ".join(map(_text, cue.lines)))) for cue in own)
+        needed = [length / layout.max_cps if layout.max_cps else 0.0 for length in lengths]
+        times = readable_times([(cue.start, cue.end) for cue in own], needed, duration)
+        cues += [Cue(*span, cue.lines) for cue, span in zip(own, times, strict=True)]
     return sorted(cues, key=lambda cue: cue.start)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ from whisper_ane.transcribe.window import Cut, Window
 MAX_VOTERS = 4  # windows that are encoded before the first text
 ENOUGH_SPEECH = 60.0  # seconds that settle the language
 _LEAST_PROBABILITY = 1e-5  # so that no single window can rule a language out
+_SURE, _SURE_SECONDS = 0.85, 1.5  # the probability and the speech that leave no doubt
+_FAVOUR = 30  # a language that was heard nearby is this many times as likely
 
 
 class Vote(NamedTuple):
@@ -53,8 +55,15 @@ def earlier_votes(state: State) -> Vote:
     return Vote(state.language_scores, state.language_seconds)
 
 
-def winner(votes: Vote) -> str:
-    return max(votes.scores, key=votes.scores.__getitem__)
+def winner(votes: Vote, favoured: Collection[str] = ()) -> str:
+    advantage = votes.seconds * math.log(_FAVOUR)
+    return max(votes.scores, key=lambda code: votes.scores[code] + advantage * (code in favoured))
+
+
+def sure_winner(one: Vote) -> str | None:
+    code = winner(one)
+    is_sure = one.scores[code] >= one.seconds * math.log(_SURE) and one.seconds >= _SURE_SECONDS
+    return code if is_sure else None
 
 
 def probabilities_in_recording(

@@ -18,6 +18,7 @@ from whisper_ane.transcribe.verdicts import (
     Evidence,
     Method,
     Retry,
+    SegmentSpan,
     Skip,
     Span,
     Split,
@@ -27,10 +28,12 @@ from whisper_ane.transcribe.window import Cut
 
 # Why a stretch can be in `Result.skipped`, and what a user can do if there was speech in it.
 NOISE, NO_SPEECH, NOT_UNDERSTOOD = "noise", "no speech", "not understood"
+NOT_IN_SCRIPT = "not in the script"
 CURES = {
     NOISE: "If there is speech under it, try --no-vad.",
-    NO_SPEECH: "If it is speech, try --no-speech-threshold None, or a larger model.",
+    NO_SPEECH: "If it is speech, try a larger model, or --no-vad.",
     NOT_UNDERSTOOD: "Try a larger model, or name the language with --language.",
+    NOT_IN_SCRIPT: "Add its words to the script, if they belong there.",
 }
 
 # Is it speech?
@@ -41,7 +44,8 @@ DOUBTFUL_LOGPROB = -0.7  # less likely text is not believed over doubtful speech
 # Over noise the decoder invents a stock phrase, or a longer one that it finds unlikely. So where
 # the detector hears nothing, it takes this many different words, this likely.
 CONVINCING_WORDS, CONVINCING_LOGPROB = 5, -0.85
-SURE_OF_SPEECH = 0.2  # a no-speech probability below which a failed attempt deserves another
+PROMISING_LOGPROB = -1.25  # with that many words, its halves deserve a try
+SURE_OF_SPEECH = 0.2  # they do too when the text repeats, and no speech is less likely than this
 
 # Is it a loop, or was it really said again and again?
 SHORTEST_PART = 2.0  # seconds. A repetitive window is split while both parts are this long.
@@ -49,7 +53,8 @@ FASTEST_SPEECH = 12.0  # tokens per second; a loop does not keep to it
 
 # Was anything left out?
 MISSED_SPEECH = 0.8  # seconds after the last timestamp. Less may be that timestamp's imprecision.
-MISSED_SENTENCE = 1.5  # seconds of speech between two segments
+MISSED_SENTENCE = 1.5  # seconds of speech that no segment accounts for
+SLOWEST_SPEECH = 1.8  # tokens per second of speech; it is usually about four
 MISSED_SOUND = 4.0  # seconds after the text, in a window that the detector doubts
 SHORTEST_ADVANCE = 0.5  # seconds by which a window must move on, so that splitting ends
 
@@ -81,16 +86,18 @@ class Policy:
         is_worth_more = evidence.cut is not Cut.GROWING and not _is_undetected(evidence)
         if latest.is_short and fault and is_worth_more:
             return Retry(replace(latest.method, full_window=True), f"{fault}; now the full window")
-        if latest.method.fallbacks == 0 and (skip := self._lack_of_speech(evidence, latest.result)):
-            return skip
+        if latest.method.fallbacks == 0 and (
+            doubt := self._lack_of_speech(evidence, latest.result)
+        ):
+            return doubt
         if evidence.cut is Cut.GROWING:
             return Accept(latest, "tentative text")
         if latest.method.fallbacks == 0 and (verdict := self._hear_repeats(evidence, latest)):
             return verdict
+        if fault and _is_undetected(evidence):
+            return Skip(NOT_UNDERSTOOD, fault)
         if fault:
             return self._fall_back(evidence, attempts, fault)
-        if _is_undetected(evidence) and (skip := self._unconvincing(latest.result)):
-            return skip
         why = f"log-probability {latest.result.avg_logprob:.2f}"
         return self._improve(evidence, latest) or Accept(latest, why)
 
@@ -114,14 +121,23 @@ class Policy:
             return Split(rest, why)
         return Skip(NOT_UNDERSTOOD, why, covered)
 
-    def whole_segments(self, evidence: Evidence, spans: Sequence[Span]) -> int:
-        """How many segments come before the first sentence that the decoder jumped over."""
-        for index in range(1, len(spans)):
-            end, start = spans[index - 1][1], spans[index][0]
-            missed = seconds_of(evidence.speech[chunks(end) : chunks(start)] > CERTAIN_SPEECH)
-            if missed >= MISSED_SENTENCE and end >= SHORTEST_ADVANCE:
-                return index
-        return len(spans)
+    def judge_segments(self, evidence: Evidence, spans: Sequence[SegmentSpan]) -> Split | None:
+        """Finds a sentence that the decoder jumped over, between two segments or inside one."""
+        if evidence.cut is not Cut.PAUSE:
+            return None
+        done = 0.0
+        for start, end, tokens in spans:
+            before, inside = (
+                seconds_of(evidence.speech[chunks(first) : chunks(last)] > CERTAIN_SPEECH)
+                for first, last in ((done, start), (start, end))
+            )
+            if before >= MISSED_SENTENCE or inside - tokens / SLOWEST_SPEECH >= MISSED_SENTENCE:
+                why = f"the text is too short for the speech before +{end:.2f} s"
+                is_advance = done >= SHORTEST_ADVANCE
+                parts = [(done, evidence.duration)] if is_advance else _halves(evidence)
+                return Split(parts, why) if parts else None
+            done = end
+        return None
 
     def earliest_end(self, evidence: Evidence) -> float:
         """Text that ended before this second would leave out what is surely speech."""
@@ -142,8 +158,8 @@ class Policy:
         """The audio decides what is a loop: the parts of a window cannot copy each other."""
         if evidence.cut is Cut.FIXED or not self._is_repetitive(attempt.result):
             return None
-        if cut := _middle_pause(evidence):
-            return Split([(0.0, cut), (cut, evidence.duration)], "the text is repetitive")
+        if halves := _halves(evidence):
+            return Split(halves, "the text is repetitive")
         if attempt.result.ending == "loop":
             return Retry(replace(attempt.method, stop_loops=False), "it may end by itself")
         return None
@@ -161,18 +177,16 @@ class Policy:
             is_free = not self._repetition(evidence, result)
             return is_free, result.ending != "length", result.avg_logprob
 
-        if _is_undetected(evidence) and self._max_no_speech is not None:
-            return Skip(NOT_UNDERSTOOD, f"{fault}, in each of {len(attempts)} attempts")
         return Accept(max(attempts, key=merit), f"{fault}, so the best of {len(attempts)} attempts")
 
     def _improve(self, evidence: Evidence, attempt: Attempt) -> Retry | None:
-        """A prompt can mend sound text. It can also do harm, so only text that needs one gets it."""
+        """A prompt can mend text, and can harm it. So only text that needs one gets it."""
         text = attempt.result.text
-        show_style = evidence.holds_style and _is_certain_speech(evidence) and lacks_style(text)
+        show_style = _is_certain_speech(evidence) and _is_out_of_style(evidence, text)
         missed = tuple(self._hotwords.near_misses(text, NEAR_MISS)[:SHOWN_HOTWORDS])
         if not (show_style or missed):
             return None
-        reasons = ["the text lacks capitals or punctuation"] if show_style else []
+        reasons = ["its script, capitals or punctuation are off"] if show_style else []
         reasons += [f"it may have misheard {', '.join(missed)}"] if missed else []
         method = replace(attempt.method, show_style=show_style, show_hotwords=missed)
         return Retry(method, "; ".join(reasons))
@@ -184,7 +198,7 @@ class Policy:
         fewer, more = sorted(len(style.words_of(result.text)) for result in (before, after))
         if fewer + 1 < KEPT_WORDS * more:
             return Accept(plain, "the prompt changed too many words")
-        if method.show_style and not lacks_style(after.text):
+        if method.show_style and not _is_out_of_style(evidence, after.text):
             return Accept(prompted, "the prompt restored the style")
         counts = [hotwords.count(method.show_hotwords, result.text) for result in (before, after)]
         if counts[1] > counts[0]:
@@ -213,37 +227,40 @@ class Policy:
             return f"the text is unlikely (log-probability {result.avg_logprob:.2f})"
         return None
 
-    def _lack_of_speech(self, evidence: Evidence, result: DecodingResult) -> Skip | None:
+    def _lack_of_speech(self, evidence: Evidence, result: DecodingResult) -> Skip | Split | None:
         """Weighs the speech detector's evidence together with the decoder's."""
-        if self._max_no_speech is None:
+        limit, is_undetected = self._max_no_speech, _is_undetected(evidence)
+        if limit is None and not is_undetected:
             return None
-        is_suspect = result.no_speech_prob > self._max_no_speech
+        is_suspect = limit is not None and result.no_speech_prob > limit
         if is_suspect and (self._min_logprob is None or self._unlikeliness(result)):
             return _no_speech("the decoder hears none", result)
         if evidence.cut is Cut.FIXED or _is_certain_speech(evidence):
             return None
-        if self._is_repetitive(result):  # a song's chorus, or a baby's cry
-            is_believed = result.no_speech_prob < SURE_OF_SPEECH and _middle_pause(evidence)
-        elif _is_undetected(evidence) or result.avg_logprob < DOUBTFUL_LOGPROB:
-            is_believed = not self._unconvincing(result)
-        else:
-            is_believed = True
-        if is_suspect or not is_believed:
-            return _no_speech("the detector and the decoder both doubt it", result)
-        return None
-
-    def _unconvincing(self, result: DecodingResult) -> Skip | None:
-        different = len(set(style.words_of(result.text)))
-        is_convincing = different >= CONVINCING_WORDS and result.avg_logprob >= CONVINCING_LOGPROB
-        if is_convincing or self._max_no_speech is None:
+        is_repetitive, logprob = self._is_repetitive(result), result.avg_logprob
+        has_words = len(set(style.words_of(result.text))) >= CONVINCING_WORDS
+        is_likely = not is_undetected and logprob >= DOUBTFUL_LOGPROB
+        is_convincing = has_words and logprob >= CONVINCING_LOGPROB
+        if (is_likely or is_convincing) and not (is_suspect or is_repetitive):
             return None
-        return _no_speech(f"only the decoder hears any, and {different} different words", result)
+        # A song is often too hard as a whole, or has a chorus, and yields in parts.
+        is_promising = has_words and logprob >= PROMISING_LOGPROB and not is_suspect
+        is_promising |= is_repetitive and result.no_speech_prob < SURE_OF_SPEECH
+        if is_promising and evidence.cut is Cut.PAUSE and (halves := _halves(evidence)):
+            return Split(halves, "the detector doubts it, and the decoder is not sure")
+        return _no_speech("the detector and the decoder both doubt it", result)
 
 
 def lacks_style(text: str) -> bool:
     if style.is_bare(text) and len(style.words_of(text)) >= BARE_WORDS:
         return True
     return style.longest_clause(text) >= LONGEST_CLAUSE
+
+
+def _is_out_of_style(evidence: Evidence, text: str) -> bool:
+    if evidence.script and style.is_in_rival_script(text, evidence.script):
+        return True
+    return evidence.holds_style and lacks_style(text)
 
 
 def _no_speech(why: str, result: DecodingResult) -> Skip:
@@ -261,14 +278,16 @@ def _is_certain_speech(evidence: Evidence) -> bool:
     return bool(certain > CERTAIN_SHARE * detected)
 
 
-def _middle_pause(evidence: Evidence) -> float | None:
-    """Where to cut a window in two: in its longest pause or, in a song, at its quietest."""
-    margin = max(chunks(SHORTEST_PART), len(evidence.speech) // 4)
-    middle = slice(margin, len(evidence.speech) - margin)
+def _halves(evidence: Evidence) -> list[Span] | None:
+    """A window cut in two: in its longest pause or, in a song, at its quietest."""
+    margin = max(chunks(SHORTEST_PART), len(evidence.levels) // 4)
+    middle = slice(margin, len(evidence.levels) - margin)
     if middle.start >= middle.stop:
         return None
     pauses = runs(evidence.speech[middle] < PAUSE)
     if _is_certain_speech(evidence) and pauses:
-        begin, end = max(pauses, key=lambda pause: pause[1] - pause[0])
-        return (margin + (begin + end) // 2) * CHUNK_SECONDS
-    return (margin + int(evidence.levels[middle].argmin())) * CHUNK_SECONDS
+        chunk = sum(max(pauses, key=lambda pause: pause[1] - pause[0])) // 2
+    else:
+        chunk = int(evidence.levels[middle].argmin())
+    cut = (margin + chunk) * CHUNK_SECONDS
+    return [(0.0, cut), (cut, evidence.duration)]

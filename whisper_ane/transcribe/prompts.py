@@ -23,11 +23,19 @@ class Prompter:
         self._initial = decoding.read_prompt("initial_prompt", options["initial_prompt"])
         self._tokenizer, self._room = decoding.tokenizer, decoding.prompt_room
         self._is_translating = decoding.task == "translate"
+        self._is_multilingual = options["multilingual"]
         initial_text = self._tokenizer.decode(self._initial)
         self._wants_bare_text = lacks_style(initial_text) and initial_text.islower()
 
     def holds_style(self, state: State) -> bool:
         return not self._wants_bare_text and not state.ignores_style
+
+    def script(self, state: State) -> str | None:
+        """That of the user's prompt, else of the first text, in a language that has several."""
+        if state.opening_language not in style.SEVERAL_SCRIPTS or self._is_multilingual:
+            return None
+        texts = map(self._tokenizer.decode, (self._initial, state.opening))
+        return next(filter(None, map(style.script_of, texts)), None)
 
     def prompt(self, state: State, method: Method, language: str, prefix_length: int) -> list[int]:
         hint = self._tokenizer.encode_phrase(", ".join(method.show_hotwords))
@@ -51,10 +59,8 @@ class Prompter:
         return state.opening if language == state.opening_language else []
 
     def _style_example(self, state: State, language: str) -> list[int]:
-        opening = self._opening(state, language)
-        if language not in style.EXAMPLES or (opening and language in style.SEVERAL_SCRIPTS):
-            return opening
-        return self._tokenizer.encode_phrase(style.EXAMPLES[language])
+        example = style.SCRIPT_EXAMPLES.get(self.script(state) or "", style.EXAMPLES.get(language))
+        return self._tokenizer.encode_phrase(example) or self._opening(state, language)
 
     def remember(self, state: State, tokens: Sequence[int], is_trusted: bool) -> None:
         if state.history is None:

@@ -3,7 +3,6 @@
 import copy
 import heapq
 import logging
-import os
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 
@@ -34,7 +33,7 @@ class _Channel:
 
 class Recording:
     def __init__(
-        self, scheduler: Scheduler, audio: Audio, control: Control, journal: Journal | None
+        self, scheduler: Scheduler, audio: Audio | Source, control: Control, journal: Journal | None
     ) -> None:
         if journal is not None and not isinstance(journal, Journal):
             raise OptionError(f"journal cannot be {type(journal).__name__}. Give a Journal.")
@@ -56,9 +55,12 @@ class Recording:
             return
         options = self._options
         try:
-            with self.control.timings.measure("audio"):
-                source = Source(self.audio, options["sample_rate"], options["track"])
-            self._source = self._opened.enter_context(source)
+            source = self.audio
+            if not isinstance(source, Source):  # else the caller opened it, and will close it
+                with self.control.timings.measure("audio"):
+                    source = Source(source, options["sample_rate"], options["track"])
+                self._opened.enter_context(source)
+            self._source = source
             is_separate = options["channels"] == "separate" and source.channels > 1
             for number in range(source.channels) if is_separate else [None]:
                 self._open_channel(source, number)
@@ -72,7 +74,7 @@ class Recording:
         earlier = self._earlier_steps(number)
         state = copy.deepcopy(earlier[-1].state) if earlier else State()
         audio = AudioBuffer(source.blocks(number), self.control)
-        name = os.fspath(self.audio) if isinstance(self.audio, str | os.PathLike) else "audio"
+        name = source.path or "audio"
         if number is not None:
             name += f" channel {number + 1}"
         track = Track(self._transcriber, self._planner(audio, state), state, self.control, name)
@@ -161,6 +163,7 @@ class Recording:
             cancelled=not self._is_complete,
             skipped=_joined(self._skipped),
             turns=self._turns,
+            audio=self._source.path if self._source else None,
         )
 
 

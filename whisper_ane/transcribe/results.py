@@ -1,6 +1,6 @@
 """Results. Each is openai-whisper's dictionary, whose keys can be read as attributes too."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -35,6 +35,11 @@ class Word(_Record):
     def speaker(self) -> str | None:
         """With `diarize`."""
         return self.get("speaker")
+
+    @property
+    def spoken(self) -> bool:
+        """False for a word of a script that `align` did not hear."""
+        return self.get("spoken", True)
 
 
 @dataclass(eq=False, repr=False)
@@ -76,11 +81,14 @@ class Segment(_Record):
         return self.get("speaker")
 
     @property
+    def who(self) -> str:
+        """Its speaker or its channel, if it has either."""
+        return self.speaker or (f"Channel {self.channel}" if self.channel else "")
+
+    @property
     def label(self) -> str:
-        """Who speaks, to put before the text."""
-        if self.speaker:
-            return f"[{self.speaker}] "
-        return f"[Channel {self.channel}] " if self.channel else ""
+        """`who`, to put before the text."""
+        return f"[{' '.join(self.who.split())}] " if self.who else ""
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Segment":
@@ -111,6 +119,11 @@ class Turn(_Record):
 class Result(dict[str, Any]):
     """Its keys are text, segments and language. The rest says how it was made."""
 
+    # For results that an earlier release pickled.
+    skipped: Sequence[Skipped] = ()
+    turns: Sequence[Turn] = ()
+    audio: str | None = None
+
     def __init__(
         self,
         segments: Iterable[Segment],
@@ -123,6 +136,7 @@ class Result(dict[str, Any]):
         *,
         skipped: Iterable[Skipped] = (),
         turns: Iterable[Turn] = (),
+        audio: str | None = None,
     ) -> None:
         segments = list(segments)
         if any(segment.channel for segment in segments):
@@ -133,6 +147,17 @@ class Result(dict[str, Any]):
         self.duration, self.timings = duration, timings or Timings()
         self.encoder, self.compute_units, self.cancelled = encoder, list(compute_units), cancelled
         self.skipped, self.turns = list(skipped), list(turns)
+        self.audio = audio  # the recording's path, if it came from a file
+
+    def with_segments(self, segments: Iterable[Segment]) -> "Result":
+        result = Result(segments, self.language)
+        vars(result).update(vars(self))
+        return result
+
+    @property
+    def unspoken(self) -> list[Word]:
+        """The words of a script that `align` did not hear."""
+        return [word for segment in self.segments for word in segment.words if not word.spoken]
 
     @property
     def text(self) -> str:

@@ -10,8 +10,9 @@ from whisper_ane.common.sleep import stay_awake
 from whisper_ane.decoder.decoding import Request
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.transcribe.state import Step
-from whisper_ane.transcribe.track import Track, WindowTask
+from whisper_ane.transcribe.track import Track
 from whisper_ane.transcribe.transcriber import Transcriber
+from whisper_ane.transcribe.window_task import WindowTask
 
 _BATCH_BYTES = 512 << 20  # of encoded windows
 _BATCH_ROWS = 20  # of all searches together

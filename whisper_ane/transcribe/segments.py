@@ -10,6 +10,7 @@ from whisper_ane.decoder.loops import loop_length
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.transcribe.results import Segment
+from whisper_ane.transcribe.verdicts import SegmentSpan
 from whisper_ane.transcribe.window import Cut, Window
 
 
@@ -59,6 +60,13 @@ def _segment(result: DecodingResult, piece: slice, window: Window, tokenizer: To
     )
     vars(segment)["token_logprobs"] = result.token_logprobs[piece]  # not a key, so not in JSON
     return segment
+
+
+def spans_of(segments: list[Segment], window: Window, tokenizer: Tokenizer) -> list[SegmentSpan]:
+    offset = window.offset
+    return [
+        (s.start - offset, s.end - offset, len(tokenizer.text_tokens(s.tokens))) for s in segments
+    ]
 
 
 def without_loop(result: DecodingResult, tokenizer: Tokenizer) -> DecodingResult:

@@ -17,6 +17,7 @@ class State:
     # Until the language is settled: each candidate's score, and the seconds of speech behind them.
     language_scores: dict[str, float] = field(default_factory=dict)
     language_seconds: float = 0.0
+    languages_heard: list[str] = field(default_factory=list)  # beyond doubt, with `multilingual`
     opening: list[int] = field(default_factory=list)  # the first text, as an example of its style
     opening_language: str | None = None
     ignores_style: bool = False  # a prompt brought no punctuation, as with some fine-tunes

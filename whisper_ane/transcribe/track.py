@@ -7,7 +7,8 @@ text does not depend on how the scheduler forms its batches.
 import copy
 import logging
 from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import replace
 
 from whisper_ane.audio.vad import SOUND
 from whisper_ane.common.control import Control
@@ -15,48 +16,28 @@ from whisper_ane.common.errors import WhisperAneError
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.decoding import Request
 from whisper_ane.decoder.options import DecodingResult
-from whisper_ane.encoder.base import Pending
 from whisper_ane.transcribe import language
+from whisper_ane.transcribe.language_choice import LanguageChoice
 from whisper_ane.transcribe.planners import Planner
 from whisper_ane.transcribe.policy import NOT_UNDERSTOOD
 from whisper_ane.transcribe.results import Segment, Skipped
-from whisper_ane.transcribe.segments import put_in_order, read_segments, without_loop
+from whisper_ane.transcribe.segments import put_in_order, read_segments, spans_of, without_loop
 from whisper_ane.transcribe.state import State, Step
 from whisper_ane.transcribe.transcriber import Transcriber
 from whisper_ane.transcribe.verdicts import (
     Accept,
     Attempt,
     Evidence,
-    Method,
     Retry,
     Skip,
     Split,
     Verdict,
 )
 from whisper_ane.transcribe.window import Cut, Window
+from whisper_ane.transcribe.window_task import WindowTask
 from whisper_ane.transcribe.words import drop_hallucinations, time_words
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(eq=False)
-class WindowTask:
-    """A window that is not done with yet."""
-
-    window: Window
-    planned: Window  # the window itself, or the one that it was split from
-    verdict: Verdict = field(init=False)
-    attempts: list[Attempt] = field(default_factory=list)
-    pending: Pending | None = None
-    encoded: EncodedWindow | None = None
-    request: Request | None = None  # the latest
-    vote: language.Vote | None = None
-
-    @property
-    def method(self) -> Method:
-        """For the next attempt."""
-        assert isinstance(self.verdict, Retry)
-        return self.verdict.method
 
 
 class Track:
@@ -70,6 +51,8 @@ class Track:
         self._policy, self._options = transcriber.policy, transcriber.options
         self._tasks: deque[WindowTask] = deque()
         self._step = Step([], state, [])  # what the parts of the first planned window have given
+        is_multilingual = self._options["multilingual"]
+        self._language = LanguageChoice(state, is_multilingual, self._tasks_onward, self._poll)
         if len(transcriber.decoding.languages) == 1:
             state.language = transcriber.decoding.languages[0]
 
@@ -104,7 +87,7 @@ class Track:
     def request(self, task: WindowTask) -> Request:
         window, state, transcriber = task.window, self.state, self._transcriber
         prefix = [*transcriber.decoding.prefix] if state.history is None else []
-        encoded, spoken = self.encode(task), self._language(task)
+        encoded, spoken = self.encode(task), self._language.of(task)
         task.request = Request(
             encoded,
             spoken,
@@ -151,9 +134,13 @@ class Track:
         return task
 
     def _evidence(self, window: Window) -> Evidence:
-        is_whole = not window.earlier.committed
-        holds_style = is_whole and self._transcriber.prompter.holds_style(self.state)
-        return Evidence(window.cut, window.duration, window.speech, window.levels, holds_style)
+        evidence = Evidence(window.cut, window.duration, window.speech, window.levels)
+        if window.earlier.committed:  # its text is only the end of a sentence
+            return evidence
+        prompter, state = self._transcriber.prompter, self.state
+        return replace(
+            evidence, holds_style=prompter.holds_style(state), script=prompter.script(state)
+        )
 
     def _judge(self, task: WindowTask) -> None:
         task.verdict = verdict = self._policy.judge(self._evidence(task.window), task.attempts)
@@ -165,47 +152,23 @@ class Track:
     def _log(self, window: Window, verdict: Verdict) -> None:
         log.debug("%s %s: %s", self._name, window, verdict)
 
-    # The language
+    def _tasks_onward(self) -> Iterator[WindowTask]:
+        index = 0
+        while index < len(self._tasks) or self._plan():
+            yield self._tasks[index]
+            index += 1
 
-    def _language(self, task: WindowTask) -> str:
-        if task.window.earlier.language:
-            return task.window.earlier.language
-        if self._options["multilingual"]:
-            return language.winner(self._vote(task))
-        return self.state.language or language.winner(self._votes())
-
-    def _vote(self, task: WindowTask) -> language.Vote:
-        if task.vote is None:
-            probabilities = self._transcriber.decoding.language_probabilities(self.encode(task))
-            task.vote = language.vote(task.window, probabilities)
-        return task.vote
-
-    def _votes(self) -> language.Vote:
-        """Of the windows that gave text, the first one under way, and a few after it."""
-        voters, seconds = [], self.state.language_seconds
-        for index in range(language.MAX_VOTERS):
-            if seconds >= language.ENOUGH_SPEECH or (
-                index == len(self._tasks) and not self._plan()
-            ):
-                break
-            task = self._tasks[index]
-            if task.vote or isinstance(task.verdict, Retry):
-                voters.append(task)
-                seconds += language.weight(task.window)
+    def _poll(self, voters: list[WindowTask]) -> list[language.Vote]:
         for task in voters:
             if task.vote is None:
-                self.submit(task)
-        return language.total([language.earlier_votes(self.state), *map(self._vote, voters)])
-
-    def _note_language(self, task: WindowTask, spoken: str) -> None:
-        state = self.state
-        if state.language is not None or task.vote is None:
-            return
-        if self._options["multilingual"] or self._votes().seconds < language.ENOUGH_SPEECH:
-            votes = language.total([language.earlier_votes(state), task.vote])
-            state.language_scores, state.language_seconds = votes
-        else:
-            state.language, state.language_scores = spoken, {}
+                self.submit(task)  # all at once, for an encoder that works ahead
+        votes = []
+        for task in voters:
+            if task.vote is None:
+                found = self._transcriber.decoding.language_probabilities(self.encode(task))
+                task.vote = language.vote(task.window, found)
+            votes.append(task.vote)
+        return votes
 
     # Acting on verdicts
 
@@ -230,14 +193,13 @@ class Track:
         units = task.encoded and task.encoded.compute_units
         if units and units not in self.state.compute_units:
             self.state.compute_units.append(units)
-        match task.verdict:
-            case Accept(attempt):
-                return self._accept(task, attempt.result)
-            case Split() as split:
-                return split
-            case Skip() as skip:
-                self._skip(task.window, skip)
-        return None
+        verdict = task.verdict
+        if isinstance(verdict, Accept):
+            return self._accept(task, verdict.attempt.result)
+        self._language.note(task, None)
+        if isinstance(verdict, Skip):
+            self._skip(task.window, verdict)
+        return verdict if isinstance(verdict, Split) else None
 
     def _skip(self, window: Window, skip: Skip) -> None:
         if window.speech_seconds or (window.levels > SOUND).any():
@@ -247,15 +209,15 @@ class Track:
 
     def _accept(self, task: WindowTask, result: DecodingResult) -> Split | None:
         window = task.window
-        segments, covered = self._read(task, result)
-        rest = self._policy.judge_coverage(self._evidence(window), covered)
-        if segments or window.earlier.committed:
+        segments, rest = self._read(task, result)
+        has_text = bool(segments or window.earlier.committed)
+        if window.cut is not Cut.GROWING:
+            self._language.note(task, result.language if has_text else None)
+        if has_text:
             self._step = self._step._replace(language=result.language)
             self._step.segments.extend(segments)
             if window.cut is not Cut.GROWING:
                 self._remember(task, result, segments)
-        elif isinstance(rest, Split) and window.cut is not Cut.FIXED:
-            self._skip(window.part(0, covered), Skip(NOT_UNDERSTOOD, "no text"))
         elif not isinstance(rest, Split):
             rest = Skip(NOT_UNDERSTOOD, "the decoder gave no text")
         if rest:
@@ -267,23 +229,26 @@ class Track:
 
     def _remember(self, task: WindowTask, result: DecodingResult, segments: list[Segment]) -> None:
         state, prompter = self.state, self._transcriber.prompter
-        self._note_language(task, result.language)
         if state.history is None:
             prompter.remember_opening(state, result, task.attempts)
         tokens = [*task.window.earlier.committed, *(t for s in segments for t in s.tokens)]
         prompter.remember(state, tokens, self._policy.is_fit_for_prompt(result))
         state.last_speech = segments[-1].end if segments else state.last_speech
 
-    def _read(self, task: WindowTask, result: DecodingResult) -> tuple[list[Segment], float]:
-        """An attempt's segments, and how many seconds of the window they cover."""
+    def _read(
+        self, task: WindowTask, result: DecodingResult
+    ) -> tuple[list[Segment], Split | Skip | None]:
+        """An attempt's segments, and what becomes of the part that they do not cover."""
         window, options, last_speech = task.window, self._options, self.state.last_speech
-        decoding = self._transcriber.decoding
+        tokenizer, evidence = self._transcriber.decoding.tokenizer, self._evidence(task.window)
         if result.ending == "loop":
-            result = without_loop(result, decoding.tokenizer)
-        segments, covered = read_segments(result, window, decoding.tokenizer)
-        spans = [(s.start - window.offset, s.end - window.offset) for s in segments]
-        if (whole := self._policy.whole_segments(self._evidence(window), spans)) < len(segments):
-            segments, covered = segments[:whole], spans[whole - 1][1]
+            result = without_loop(result, tokenizer)
+        segments, covered = read_segments(result, window, tokenizer)
+        jump = None
+        if not (task.request and task.request.prefix):  # its words would count as left out
+            spans = spans_of(segments, window, tokenizer)
+            if jump := self._policy.judge_segments(evidence, spans):
+                segments = segments[: sum(end <= jump.parts[0][0] for _, end, _ in spans)]
         # Without a timestamp, only the words can tell how far a decoder that was cut short got.
         is_lost = covered is None and result.ending != "end" and window.cut is not Cut.GROWING
         if segments and (options["word_timestamps"] or is_lost):
@@ -302,4 +267,6 @@ class Track:
         if options["multilingual"]:
             for segment in segments:
                 segment["language"] = result.language
-        return segments, window.duration if covered is None else covered
+        if jump or covered is None:
+            return segments, jump
+        return segments, self._policy.judge_coverage(evidence, covered)

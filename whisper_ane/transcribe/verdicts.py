@@ -7,6 +7,7 @@ from whisper_ane.kernels.operands import Floats
 from whisper_ane.transcribe.window import Cut
 
 Span = tuple[float, float]  # seconds into a window
+SegmentSpan = tuple[float, float, int]  # the same, and how many tokens of text lie between
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,7 @@ class Evidence:
     speech: Floats  # a probability per chunk; empty when the cut is FIXED
     levels: Floats  # dB per chunk
     holds_style: bool = False  # whether there is a style to hold its text to
+    script: str | None = None  # the recording's, if its language has several
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """On PYTHONPATH, this puts faults into the simulated Core ML of every child process.
 
 $FAULTS/plan.json says what goes wrong, and $FAULTS/events records what happened. Most faults name
-the compute units that they strike. $FAULTS/clock is added to the time, so no test waits for a limit.
+the compute units that they strike. $FAULTS/clock is added to the time, so tests need not wait.
 """
 
 import ctypes

@@ -2,24 +2,19 @@
 
 import html
 import os
-import unicodedata
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import regex
 
 from whisper_ane.common.errors import OptionError
 from whisper_ane.common.files import read_text
+from whisper_ane.common.text import ends_sentence, spelling, split_words
 
 Script = str | os.PathLike[str]
 
 _TIME = r"(?:\d+:)?\d{1,2}:\d{1,2}(?:[.,:]\d+)?"
 _CUE_TIMES = regex.compile(rf"{_TIME}\s*-+>\s*{_TIME}")
 _CUE_MARKUP = regex.compile(r"</?(?:[ibucv]|font|lang)\b[^<>]*>|<[\d:.]+>|\{\\[^{}]*\}", regex.I)
-# Scripts that are written without spaces are timed character by character.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_UNIT = regex.compile(rf"\s*(?:(?=[{_UNSPACED}])\X|[^\s{_UNSPACED}]+)")
-_OPENING_MARKS = regex.compile(r"\s*[\p{Ps}\p{Pi}¿¡]+")
-_SENTENCE_END = regex.compile(r"[.!?…。！？؟।]\W*$")
 _LONGEST_SEGMENT = 30  # words; a longer line is a paragraph
 
 
@@ -33,7 +28,7 @@ def read_script(script: Script) -> list[list[str]]:
     if any(map(_CUE_TIMES.match, lines)):
         lines = _cue_texts(lines)
     segments = [part for line in lines for part in _sentences(split_words(f" {line}")) if part]
-    if not segments:
+    if not any(spelling(word) for segment in segments for word in segment):
         raise OptionError("The script has no words. Give the text that the recording speaks.")
     return segments
 
@@ -52,38 +47,12 @@ def _cue_texts(lines: list[str]) -> list[str]:
     return texts
 
 
-def split_words(text: str) -> list[str]:
-    """Marks that stand alone join a neighbouring word."""
-    words: list[str] = []
-    opening = ""
-    for unit in _UNIT.findall(text):
-        if spelling(unit):
-            words.append(opening + unit)
-            opening = ""
-        elif words and not opening and not _OPENING_MARKS.fullmatch(unit):
-            words[-1] += unit
-        else:
-            opening += unit
-    if words:
-        words[-1] += opening
-    return words
-
-
-def spelling(word: str) -> str:
-    """What two writers of a word agree on: its letters and digits, without case or accents."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", word).casefold()))
-
-
-def ends_sentence(word: str) -> bool:
-    return bool(_SENTENCE_END.search(word))
-
-
 def _sentences(words: list[str]) -> list[list[str]]:
     if len(words) <= _LONGEST_SEGMENT:
         return [words]
     sentences: list[list[str]] = [[]]
-    for word in words:
+    for word, following in pairwise([*words, ""]):
         sentences[-1].append(word)
-        if ends_sentence(word):
+        if ends_sentence(word, following):
             sentences.append([])
     return sentences

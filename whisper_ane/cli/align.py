@@ -1,0 +1,68 @@
+"""`whisper-ane align`: times for a text that the user already has."""
+
+import argparse
+import logging
+import os
+from itertools import groupby
+from pathlib import Path
+
+from whisper_ane.audio.source import missing_file
+from whisper_ane.cli.flags import add_option_flags, add_runtime_flags, given_options, open_model
+from whisper_ane.cli.inputs import Input
+from whisper_ane.cli.outputs import Outputs, add_output_flags
+from whisper_ane.cli.report import warn_about_skipped_sound
+from whisper_ane.cli.terminal import ProgressBars
+from whisper_ane.common.files import read_text
+from whisper_ane.output.formats import clock
+from whisper_ane.transcribe.align.script import read_script
+from whisper_ane.transcribe.options import TranscribeOptions, transcribe_options
+from whisper_ane.transcribe.results import Result
+
+EXAMPLES = [
+    "whisper-ane align talk.m4a script.txt -f srt",
+    "whisper-ane align film.mp4 drifted.srt -f srt -o fixed",
+]
+_PASSAGES_SHOWN = 10
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("audio", help="an audio or video file")
+    parser.add_argument("script", help="its text: txt, srt or vtt")
+    add_option_flags(parser.add_argument_group("audio"), TranscribeOptions, ["language", "track"])
+    add_runtime_flags(parser)
+    add_output_flags(parser)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    outputs = Outputs(arguments, has_speakers=False)
+    item = Input(arguments.audio, Path(outputs.name or Path(arguments.audio).stem))
+    outputs.refuse_overwriting([item], [arguments.script, arguments.replacements, arguments.model])
+    options, script = given_options(arguments, TranscribeOptions), read_text(arguments.script)
+    # Wrong usage shows before a model is fetched.
+    transcribe_options(options)
+    read_script(script)
+    if not os.path.exists(item.path):
+        raise missing_file(item.path)
+    if outputs.formats:
+        outputs.make_folder(item)
+    with open_model(arguments) as model, ProgressBars() as bars:
+        result = model.align(item.path, script, on_progress=bars, **options)
+    outputs.write(outputs.corrections.of_result(result), item)
+    for segment in result.segments:
+        outputs.show_segment(segment, with_times=True)
+    _warn_of_unspoken_words(result)
+    warn_about_skipped_sound(item.path, result)
+
+
+def _warn_of_unspoken_words(result: Result) -> None:
+    words = (word for segment in result.segments for word in segment.words)
+    passages = [list(run) for spoken, run in groupby(words, lambda word: word.spoken) if not spoken]
+    for passage in passages[:_PASSAGES_SHOWN]:
+        text = "".join(word.word for word in passage).strip()
+        shown = text if len(text) <= 200 else f"{text[:100]} ... {text[-100:]}"
+        log.warning("Not spoken, at %s: %s", clock(passage[0].start)[:-4], shown)
+    if len(passages) > _PASSAGES_SHOWN:
+        more = len(passages) - _PASSAGES_SHOWN
+        log.warning("%d more passages were not spoken. The json format marks each word.", more)

@@ -1,0 +1,52 @@
+"""Forcing a few words through the decoder, over a stretch of a recording."""
+
+import math
+from collections.abc import Sequence
+from itertools import chain, islice
+from statistics import fmean
+
+from whisper_ane.audio import SAMPLE_RATE, WINDOW_SAMPLES
+from whisper_ane.audio.buffer import AudioBuffer
+from whisper_ane.audio.source import Source
+from whisper_ane.common.control import Control
+from whisper_ane.decoder.alignment import forced_logprobs
+from whisper_ane.transcribe.engine import Engine
+from whisper_ane.transcribe.results import Word
+from whisper_ane.transcribe.window import Cut, Window
+from whisper_ane.transcribe.words import word_spans
+
+_MARGIN = SAMPLE_RATE // 10
+
+
+class Forcer:
+    """Its calls must come in the order of time, because it lets go of earlier audio."""
+
+    def __init__(self, engine: Engine, source: Source, language: str, control: Control) -> None:
+        self._engine, self._control, self._duration = engine, control, source.duration
+        self._audio = AudioBuffer(source.blocks(), control)
+        self._start_tokens = engine.decoder.tokenizer.start_tokens(language, "transcribe")
+
+    def time_words(self, texts: Sequence[str], start: float, end: float) -> list[Word] | None:
+        """None if they, or the stretch, do not fit one window."""
+        engine, control, decoder = self._engine, self._control, self._engine.decoder
+        first = max(0, round(start * SAMPLE_RATE) - _MARGIN)
+        stop = round(end * SAMPLE_RATE) + _MARGIN
+        # Whisper finds a word in capitals unlikely, even when it hears it.
+        words = [decoder.tokenizer.encode(t.lower() if t.isupper() else t) for t in texts]
+        tokens = [*chain(*words)]
+        if stop - first > WINDOW_SAMPLES or len(tokens) > decoder.network.dims.n_text_ctx // 2:
+            return None
+        control.check()
+        control.report("align", start, self._duration and max(start, self._duration))
+        self._audio.release(first)
+        window = Window(first, self._audio.read(first, stop), Cut.PAUSE)
+        if len(window.samples) < _MARGIN:
+            return None
+        encoded = engine.submit_window(window, control, short=True)()
+        with control.timings.measure("words"):
+            spans = word_spans(engine, window, encoded, self._start_tokens, words, control)
+            logprobs = iter(forced_logprobs(decoder, encoded, self._start_tokens, tokens))
+        return [
+            Word(text, *span, math.exp(fmean(islice(logprobs, len(word)))))
+            for text, word, span in zip(texts, words, spans, strict=True)
+        ]
