@@ -14,7 +14,10 @@ from whisper_ane.bundle.description import OUTPUT_PROJECTION
 from whisper_ane.generator.checkpoint import Checkpoint
 from whisper_ane.kernels.operands import Array, Floats
 
-_SAFE_DEVIATION = 64  # its square is a sixteenth of fp16's range: other audio may be louder
+# A LayerNorm squares its deviations. In fp16 that overflows from 256, and gives zero below 1/128.
+_SAFE_DEVIATION = 64  # it leaves room for other audio
+_LARGEST_DEVIATION = 170  # allowed where the usual frames would else come too close to zero
+_SMALLEST_SPREAD = 0.1  # a usual frame's standard deviation
 
 # One window's key_N and value_N for every layer N, in the ANE's layout.
 KeysAndValues = dict[str, Array]
@@ -23,6 +26,23 @@ KeysAndValues = dict[str, Array]
 def to_ane_layout(x: Array) -> Array:
     """From [position, channel] to (1, channels, 1, positions)."""
     return np.ascontiguousarray(x.T)[None, :, None]
+
+
+def norm_scale(largest: float, spread: float) -> float:
+    """A power of two, which scales without rounding.
+
+    A few frames have huge values: turbo's are 5,000 times its usual spread. Both must fit.
+    """
+    if not _SAFE_DEVIATION < largest < math.inf:
+        return 1.0
+    scale = 2.0 ** -math.ceil(math.log2(largest / _SAFE_DEVIATION))
+    while (
+        scale < 1
+        and spread * scale < _SMALLEST_SPREAD
+        and 2 * scale * largest <= _LARGEST_DEVIATION
+    ):
+        scale *= 2
+    return scale
 
 
 class Reference:
@@ -59,10 +79,9 @@ class Reference:
         self.states[dims.n_audio_layer] = [to_ane_layout(x) for x in self._features.numpy()]
 
     def _calibrate(self, name: str, module: nn.Module, inputs: tuple[Tensor]) -> None:
-        deviation = (inputs[0] - inputs[0].mean(-1, keepdim=True)).abs().max().item()
-        self.norm_scales[name] = 1
-        if _SAFE_DEVIATION < deviation < math.inf:  # a power of two scales without rounding
-            self.norm_scales[name] = 2.0 ** -math.ceil(math.log2(deviation / _SAFE_DEVIATION))
+        deviations = inputs[0] - inputs[0].mean(-1, keepdim=True)
+        largest, spread = deviations.abs().max().item(), deviations.std(-1).median().item()
+        self.norm_scales[name] = norm_scale(largest, spread)
 
     def _keep_state(self, blocks_done: int, module: nn.Module, inputs: tuple[Tensor]) -> None:
         self.states[blocks_done] = [to_ane_layout(x) for x in inputs[0].numpy()]
