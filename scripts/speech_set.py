@@ -17,6 +17,10 @@ class Recording:
     language: str
     seconds: float
     text: str
+    words: Sequence[Any] = ()  # start, end and word
+    utterances: Sequence[Any] = ()  # start, end and text
+    turns: Sequence[Any] = ()  # start, end and speaker
+    word_speakers: Sequence[str] = ()
 
 
 def recordings(*sets: str) -> list[Recording]:
@@ -25,7 +29,11 @@ def recordings(*sets: str) -> list[Recording]:
         raise SystemExit(f"{manifest} is missing. Set WHISPER_ANE_SPEECH: see docs/accuracy.md.")
     return [
         Recording(
-            str(FOLDER / row["file"]), (row["language"] or "en")[:2], row["seconds"], row["text"]
+            str(FOLDER / row["file"]),
+            (row["language"] or "en")[:2],
+            row["seconds"],
+            row["text"],
+            *(row.get(key, ()) for key in ("words", "utterances", "turns", "word_speakers")),
         )
         for row in map(json.loads, manifest.read_text().splitlines())
         if row["set"] in sets

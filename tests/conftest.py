@@ -82,7 +82,7 @@ def tiny_cpu_path():
 
 @pytest.fixture(scope="session")
 def base_path():
-    return whisper_ane.generate("base", cpu_only=True)
+    return whisper_ane.generate("base", "base-cpu", cpu_only=True)
 
 
 @pytest.fixture(scope="session")

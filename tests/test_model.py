@@ -80,7 +80,7 @@ def test_cancel_is_seen_at_every_encoder_layer_and_decoder_step(tiny):
 
 
 def test_segments_are_lazy(tiny):
-    segments = tiny.segments(THREE_WINDOWS)
+    segments = tiny.segments(THREE_WINDOWS, language="en")
     assert words(next(segments).text) == TRAIN_WORDS
     assert segments.result().timings.windows == 1
 

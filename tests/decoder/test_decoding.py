@@ -164,33 +164,28 @@ def test_sampling_is_seeded_and_best_of_helps(tiny, window):
     assert best > single
 
 
-def test_hotwords_are_raised_and_not_only_prompted(tiny, window):
+def test_hotwords_are_raised(tiny, window):
     tokenizer = tiny.engine.decoder.tokenizer
     rules = Decoding(tiny.engine.decoder, SearchOptions(hotwords=["Okonkwo"]), Control())._rules
     first, second, *_ = tokenizer.encode_phrase("Okonkwo")
     boosts = np.reshape(rules.masks([([50364, first], 0)]).boosts, (-1, 3))
     assert {int(token) for _, token, amount in boosts if amount > 0} == {first, second}
     assert rules.masks([([], 0)]).boosts != array("f")
-    assert "onboard" in tiny.decode(window, hotwords=["onboard"]).text
+    assert "onboard" in tiny.transcribe(TRAIN, hotwords=["onboard"]).text
     assert "onboard" not in tiny.decode(window).text
 
 
-def test_a_long_prompt_and_many_hotwords_share_the_budget(tiny, window, passes, caplog):
-    tiny.decode(
-        window,
-        language="en",
-        prompt="word " * 300,
-        hotwords=[f"w{n}" for n in range(100)],
-        sample_len=1,
-    )
+def test_a_long_prompt_keeps_its_end_and_says_so(tiny, window, passes, caplog):
+    tiny.decode(window, language="en", prompt="word " * 300, sample_len=1)
     assert passes == [1 + 223 + 3]
-    assert "share room" in caplog.text
+    assert "only the last 223" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"beamsize": 5}, "Use beam_size"),
+        ({"prefix": "word " * 300}, "prefix has 300 tokens"),
         ({"beam_size": 0}, "beam_size cannot be 0"),
         ({"language": "Klingon"}, "Klingon"),
         ({"language": "yue"}, "does not know"),

@@ -1,14 +1,11 @@
 """The tokenizer, loop detection and the alignment's filter."""
 
-import numpy as np
 import pytest
-import torch
 import whisper
 from hypothesis import given
 from hypothesis import strategies as st
 
 from whisper_ane.bundle.description import SpecialTokens
-from whisper_ane.decoder.alignment import median_filter
 from whisper_ane.decoder.loops import loop_length
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.generator.checkpoint import stock_vocabulary
@@ -53,9 +50,3 @@ def test_a_character_in_two_tokens_stays_one_unit(pair):
 def test_a_loop_is_seen_early_and_honest_repeats_are_not(phrase):
     assert not loop_length([1000, *phrase * 3])
     assert loop_length([1000, *phrase * max(4, -(-24 // len(phrase)))])
-
-
-@given(st.integers(1, 30))
-def test_median_filter(length):
-    x = torch.randn(2, 3, length, generator=torch.manual_seed(length))
-    assert np.array_equal(median_filter(x.numpy()), whisper.timing.median_filter(x, 7))

@@ -19,7 +19,7 @@ from tests.support import (
     until,
     words,
 )
-from whisper_ane import AudioError, load_audio
+from whisper_ane import AudioError, OptionError, load_audio
 from whisper_ane.common.control import Control
 from whisper_ane.transcribe.dictation import Dictation
 from whisper_ane.transcribe.options import live_options
@@ -29,9 +29,10 @@ def pieces(audio, size=RATE // 10):
     return (audio[at : at + size] for at in range(0, len(audio), size))
 
 
-def dictate(model, audio, guess_every):
+def dictate(model, audio, guess_every, **options):
     """Never behind the speaker, whatever the machine's speed."""
-    dictation, updates = Dictation(model.engine, live_options({"language": "en"}), Control()), []
+    dictation = Dictation(model.engine, live_options({"language": "en", **options}), Control())
+    updates = []
     for index, piece in enumerate(pieces(audio), 1):
         updates += dictation.hear(piece, has_time=index % guess_every == 0)
     return [*updates, *dictation.finish()]
@@ -98,14 +99,35 @@ def test_an_hour_takes_flat_memory(tiny):
     assert held[-1] < held[9] + 200_000
 
 
-def test_errors_reach_the_reader_and_a_finished_stream_takes_no_more(tiny):
+def test_a_piece_with_nan_is_silence_and_a_finished_stream_takes_no_more(tiny, caplog):
     with tiny.stream() as live:
-        live.feed(np.float32([0, np.nan]))
-        with pytest.raises(AudioError, match="NaN"):
-            list(live)
+        for piece in (clip(TRAIN), np.float32([0, np.nan]), join(1.5, WEATHER)):
+            live.feed(piece)
         live.finish()
+        assert words(committed(live)) == TRAIN_WORDS + WEATHER_WORDS
+        assert "NaN" in caplog.text
         with pytest.raises(AudioError, match="finished"):
             live.feed(clip(TRAIN))
+
+
+def test_an_error_reaches_the_reader(tiny):
+    with tiny.stream(suppress_tokens=range(tiny.dimensions.n_vocab)) as live:
+        live.feed(clip(TRAIN))
+        live.finish()
+        with pytest.raises(OptionError, match="No token"):
+            list(live)
+
+
+def test_closing_drops_a_backlog(tiny):
+    with tiny.stream(language="en") as live:
+        live.feed(join(*[TRAIN, 1] * 200))
+        next(iter(live))
+    assert len(words(committed(live))) < 20 * len(TRAIN_WORDS)
+
+
+def test_speech_after_the_token_limit_is_decoded_too(tiny):
+    updates = dictate(tiny, join(TRAIN, WEATHER), 10**6, sample_len=20, pause=2)
+    assert words(committed(updates)) == TRAIN_WORDS + WEATHER_WORDS
 
 
 def test_poll_does_not_wait_and_cancel_ends_the_stream(tiny):

@@ -54,7 +54,7 @@ FASTEST_SPEECH = 12.0  # tokens per second; a loop does not keep to it
 # Was anything left out?
 MISSED_SPEECH = 0.8  # seconds after the last timestamp. Less may be that timestamp's imprecision.
 MISSED_SENTENCE = 1.5  # seconds of speech that no segment accounts for
-SLOWEST_SPEECH = 1.8  # tokens per second of speech; it is usually about four
+SLOWEST_SPEECH, USUAL_SPEECH = 1.8, 3.0  # tokens per second. Doubtful text must reach the second.
 MISSED_SOUND = 4.0  # seconds after the text, in a window that the detector doubts
 SHORTEST_ADVANCE = 0.5  # seconds by which a window must move on, so that splitting ends
 
@@ -121,17 +121,19 @@ class Policy:
             return Split(rest, why)
         return Skip(NOT_UNDERSTOOD, why, covered)
 
-    def judge_segments(self, evidence: Evidence, spans: Sequence[SegmentSpan]) -> Split | None:
+    def judge_segments(
+        self, evidence: Evidence, spans: Sequence[SegmentSpan], logprob: float
+    ) -> Split | None:
         """Finds a sentence that the decoder jumped over, between two segments or inside one."""
         if evidence.cut is not Cut.PAUSE:
             return None
-        done = 0.0
+        done, pace = 0.0, SLOWEST_SPEECH if logprob >= DOUBTFUL_LOGPROB else USUAL_SPEECH
         for start, end, tokens in spans:
             before, inside = (
                 seconds_of(evidence.speech[chunks(first) : chunks(last)] > CERTAIN_SPEECH)
                 for first, last in ((done, start), (start, end))
             )
-            if before >= MISSED_SENTENCE or inside - tokens / SLOWEST_SPEECH >= MISSED_SENTENCE:
+            if before >= MISSED_SENTENCE or inside - tokens / pace >= MISSED_SENTENCE:
                 why = f"the text is too short for the speech before +{end:.2f} s"
                 is_advance = done >= SHORTEST_ADVANCE
                 parts = [(done, evidence.duration)] if is_advance else _halves(evidence)

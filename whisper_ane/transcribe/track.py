@@ -247,7 +247,7 @@ class Track:
         jump = None
         if not (task.request and task.request.prefix):  # its words would count as left out
             spans = spans_of(segments, window, tokenizer)
-            if jump := self._policy.judge_segments(evidence, spans):
+            if jump := self._policy.judge_segments(evidence, spans, result.avg_logprob):
                 segments = segments[: sum(end <= jump.parts[0][0] for _, end, _ in spans)]
         # Without a timestamp, only the words can tell how far a decoder that was cut short got.
         is_lost = covered is None and result.ending != "end" and window.cut is not Cut.GROWING

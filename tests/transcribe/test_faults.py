@@ -1,0 +1,154 @@
+"""Recordings that make Whisper lose speech, or change its language, script or style."""
+
+import json
+import logging
+from dataclasses import replace
+
+import jiwer
+import numpy as np
+import pytest
+from whisper.normalizers import BasicTextNormalizer
+
+from tests.support import (
+    RATE,
+    THANKS,
+    TRAIN,
+    TRAIN_WORDS,
+    WEATHER,
+    WEATHER_WORDS,
+    clip,
+    fault,
+    join,
+    noise,
+    recordings,
+    words,
+)
+from whisper_ane import load_audio, render
+from whisper_ane.decoder import decoding
+from whisper_ane.transcribe import style
+
+pytestmark = pytest.mark.slow
+normalize = BasicTextNormalizer()
+
+
+def compare(truth, text):
+    return jiwer.process_words(normalize(truth), normalize(text))
+
+
+def share_found(truth, text):
+    return compare(truth, text).hits / len(normalize(truth).split())
+
+
+@pytest.mark.parametrize("name", ["quiet_speaker", "rumble"])
+def test_speech_that_is_hard_to_hear(base, name):
+    path, truth = fault(name)
+    result = base.transcribe(path)
+    assert share_found(truth, result.text) >= 0.85
+    assert not result.skipped
+
+
+@pytest.mark.parametrize("hertz", [0, 50, 60])
+def test_speech_under_an_offset_or_a_hum(base, hertz):
+    speech = join(1, TRAIN, 1, WEATHER) / 50
+    hum = 0.5 * np.cos(2 * np.pi * hertz * np.arange(len(speech)) / RATE, dtype=np.float32)
+    assert words(base.transcribe(speech + hum).text) == TRAIN_WORDS + WEATHER_WORDS
+
+
+def test_the_language_is_not_that_of_the_first_sentence_alone(base):
+    path, truth = fault("opening_language")
+    result = base.transcribe(path)
+    assert result.language == base.detect_language(path)[0] == "en"
+    assert share_found(truth, result.text) >= 0.8
+
+
+def test_each_sentence_is_in_its_own_language(base):
+    path, truth = fault("two_languages")
+    result = base.transcribe(path, multilingual=True)
+    changes = [s.language for s in result.segments]
+    assert [a for a, b in zip(changes, [*changes[1:], ""], strict=True) if a != b] == [
+        "en",
+        "es",
+    ] * 4
+    assert share_found(truth, result.text) >= 0.85
+
+
+def test_a_sentence_that_is_said_five_times(base):
+    assert base.transcribe(fault("repeats")[0]).text.count("the picture was gone") == 5
+
+
+@pytest.mark.parametrize(
+    ("prompt", "scripts"),
+    [("以下是普通话的句子。", [{"simplified"}]), (None, [{"simplified"}, {"traditional"}])],
+)
+def test_one_script_holds_through_a_recording(base, prompt, scripts):
+    result = base.transcribe(fault("chinese_script")[0], initial_prompt=prompt)
+    assert len(result.segments) >= 8
+    assert {style.script_of(segment.text) for segment in result.segments} - {None} in scripts
+    assert not prompt or not set(result.text) & set("這個從國們學電運業為")
+
+
+@pytest.mark.parametrize("hotwords", [["OKR", "NoSQL"], "OKR\nNoSQL\r\nKubernetes\n"])
+def test_hotwords_do_not_replace_what_was_said(base, hotwords):
+    assert words(base.transcribe(fault("short_reply")[0], hotwords=hotwords).text) == ["okay"]
+    assert words(base.transcribe(THANKS, hotwords=hotwords).text) == ["thank", "you"]
+    assert words(base.transcribe(TRAIN, hotwords=hotwords).text) == TRAIN_WORDS
+
+
+def test_hotwords_mend_rare_names(base):
+    audio = load_audio(recordings("long")[0].path)[: 100 * RATE]
+    plain, helped = (base.transcribe(audio, hotwords=h).text for h in (None, "Chingachgook,Uncas"))
+    assert helped.count("Chingachgook") == 2 > plain.count("Chingachgook")
+
+
+def test_songs_are_heard_and_the_rest_is_named(base):
+    dropped = total = 0
+    for item in recordings("songs"):
+        result = base.transcribe(item.path, language=item.language)
+        dropped += compare(item.text, result.text).deletions
+        total += len(normalize(item.text).split())
+        stretches = [*result.segments, *result.skipped]
+        named = [any(s.start - 2 <= at <= s.end + 2 for s in stretches) for at, *_ in item.words]
+        assert np.mean(named) >= 0.97
+    assert dropped / total <= 0.14
+
+
+def test_noise_is_listed_as_skipped_and_silence_is_not(base, caplog):
+    with caplog.at_level(logging.DEBUG, "whisper_ane"):
+        result = base.transcribe(join(TRAIN, 40, noise(20, 0.1), 40, WEATHER), language="en")
+    assert words(result.text) == TRAIN_WORDS + WEATHER_WORDS
+    seconds = len(clip(TRAIN)) / RATE + 40
+    assert result.skipped[0].start <= seconds and result.skipped[-1].end >= seconds + 20
+    assert sum(each.end - each.start for each in result.skipped) < 23
+    assert json.loads(render(result, "json"))["skipped"] == result.skipped
+    assert "skip as noise" in caplog.text
+
+
+def test_a_model_that_drops_its_style_without_a_prompt_keeps_it(tiny, monkeypatch):
+    """As large-v3-turbo does in a window that begins in the middle of a sentence."""
+    run, tokenizer = decoding.Decoding.run, tiny.tokenizer
+
+    def bare(result):
+        text = " " + " ".join(words(result.text))
+        tokens = tokenizer.encode(text)
+        return replace(result, text=text, tokens=tokens, token_logprobs=[-0.1] * len(tokens))
+
+    def like_turbo(self, requests, *settings):
+        results = zip(requests, run(self, requests, *settings), strict=True)
+        return [bare(r) if request.start and not request.prompt else r for request, r in results]
+
+    monkeypatch.setattr(decoding.Decoding, "run", like_turbo)
+    audio = join(TRAIN, 4, WEATHER, 4, TRAIN, 4, WEATHER)
+    result = tiny.transcribe(audio, language="en")
+    assert words(result.text) == 2 * (TRAIN_WORDS + WEATHER_WORDS)
+    assert all(s.text[1].isupper() and s.text.endswith(".") for s in result.segments)
+    assert result == tiny.transcribe(audio, language="en", batch_size=1)
+
+
+def test_translating_with_turbo_warns(tiny, monkeypatch, caplog):
+    from whisper_ane.bundle.stock import is_turbo
+
+    turbo = {"n_vocab": 51866, "n_text_state": 1280, "n_text_layer": 4}
+    assert is_turbo(replace(tiny.dimensions, **turbo)) and not is_turbo(tiny.dimensions)
+    monkeypatch.setattr(decoding, "is_turbo", lambda dimensions: True)
+    tiny.transcribe(THANKS, task="translate")
+    assert caplog.text.count("not trained to translate") == 1

@@ -1,0 +1,85 @@
+"""The segment reader and the word timer, with made-up tokens and attention."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import silence
+from whisper_ane import DecodingResult, Segment, Word
+from whisper_ane.bundle.description import SpecialTokens
+from whisper_ane.decoder.alignment import token_onsets
+from whisper_ane.decoder.tokenizer import Tokenizer
+from whisper_ane.kernels import Kernels
+from whisper_ane.transcribe.options import transcribe_options
+from whisper_ane.transcribe.segments import put_in_order, read_segments, without_loop
+from whisper_ane.transcribe.window import Cut, Window
+from whisper_ane.transcribe.words import attach_punctuation, end_of_token
+
+SPECIAL = SpecialTokens.stock(51865)
+TOKENIZER = Tokenizer([bytes([byte]) for byte in range(256)], SPECIAL)
+
+
+def decoded(*parts, ending="end"):
+    """Numbers are timestamps."""
+    tokens = []
+    for part in parts:
+        is_text = isinstance(part, str)
+        tokens += part.encode() if is_text else [SPECIAL.first_timestamp + round(50 * part)]
+    return DecodingResult(tokens, "", "en", -0.1, 0, 0, ending, [-0.1] * len(tokens))
+
+
+@pytest.mark.parametrize(
+    ("result", "cut", "segments", "covered"),
+    [
+        (decoded(0, "a", 2, 2, "b", 5), Cut.PAUSE, [(100, 102, "a"), (102, 105, "b")], 5),
+        (decoded(0, "a", 2, 2, "b", 5), Cut.FIXED, [(100, 102, "a"), (102, 105, "b")], None),
+        (decoded(0, "a", 2, 3, "b"), Cut.PAUSE, [(100, 102, "a"), (103, 110, "b")], None),
+        (decoded(0, "a", 2, 3, "b"), Cut.FIXED, [(100, 102, "a")], 2),
+        (decoded(0, "a", 2, 3, "b", ending="length"), Cut.PAUSE, [(100, 102, "a")], 2),
+        (decoded("a"), Cut.PAUSE, [(100, 110, "a")], None),
+        (decoded(0, " ", 2), Cut.PAUSE, [], 2),
+        (decoded(), Cut.PAUSE, [], None),
+    ],
+)
+def test_tokens_become_segments(result, cut, segments, covered):
+    reading = read_segments(result, Window(1_600_000, silence(10), cut), TOKENIZER)
+    assert [(s.start, s.end, s.text) for s in reading.segments] == segments
+    assert reading.covered == covered
+
+
+def test_a_loop_keeps_its_phrase_once():
+    result = decoded(0, "Well, ", "go on " * 4, ending="loop")
+    assert without_loop(result, TOKENIZER).text == "Well, go on"
+
+
+@given(st.lists(st.lists(st.floats(-5, 50), min_size=4, max_size=4), max_size=5))
+def test_any_times_are_put_in_order_within_the_audio(rows):
+    segments = [Segment(0, 0, row[0], row[1], "a", [], 0, 0, 1, 0) for row in rows]
+    for segment, row in zip(segments, rows, strict=True):
+        segment["words"] = [Word("a", row[2], row[3], 1)]
+    put_in_order(segments, 3, 30.005)
+    times = [t for s in segments for t in (s.start, s.words[0].start, s.words[0].end, s.end)]
+    assert all(a <= b for a, b in pairwise([3, *times, 30.005]))
+
+
+@given(st.lists(st.integers(4, 60), min_size=1, max_size=12))
+def test_onsets_are_where_the_attention_peaks(steps):
+    peaks = np.cumsum(steps)
+    attention = np.exp(-0.5 * (np.arange(peaks[-1] + 10) - peaks[:, None]) ** 2).astype(np.float32)
+    np.testing.assert_allclose(token_onsets(attention, Kernels()), peaks / 50, atol=0.021)
+
+
+def test_a_word_ends_at_the_next_one_or_at_a_pause():
+    power = np.float32([1] * 20 + [1e-6] * 5 + [1] * 10 + [1e-6] * 50)
+    assert end_of_token(power, 0, 0.6) == 0.6
+    assert end_of_token(power, 0, 1.6) == pytest.approx(0.72)
+
+
+def test_marks_join_their_words_without_their_times():
+    texts = [" (", "yes", ")", ",", " no"]
+    words = [Word(text, at, at + 1, 1) for at, text in enumerate(texts)]
+    joined = attach_punctuation(words, transcribe_options({}))
+    assert [(w.word, w.start, w.end) for w in joined] == [(" (yes),", 1, 2), (" no", 4, 5)]
