@@ -1,20 +1,19 @@
-"""Accuracy beside the peers. Usage: accuracy.py [table] [hotwords] [words] [simulator]"""
+"""Accuracy beside the peers. Usage: accuracy.py [table] [hotwords] [short] [style] [simulator]"""
 
 import argparse
 import functools
 import json
-import statistics
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import peers
-from speech_set import Recording, error_rate, print_table, recordings, windows_of_long
+from speech_set import Recording, error_rate, print_table, recordings
 
 import whisper_ane
 
 Transcriber = Callable[[Recording], str]
-SETS = ("clean", "other", "long", "languages", "nonspeech")
+REAL = ("meeting", "conversation", "accented", "songs")
+SETS = ("clean", "other", "long", "languages", *REAL, "nonspeech")
 UNRELATED = ["Kubernetes", "Anthropocene", "Okonkwo", "Reykjavik", "Szymanski", "TensorFlow"]
 UNRELATED += ["Nakamura", "Guadalajara", "metoprolol", "Oppenheimer", "Bergstrom", "Zanzibar"]
 
@@ -57,9 +56,9 @@ def systems(name: str) -> dict[str, tuple[Transcriber, tuple[str, ...]]]:
         "whisper-ane": (own(), SETS),
         "whisper-ane, beam 5": (own(beam_size=5), ("long",)),
         "whisper-ane, --no-vad": (own(vad=False), ("clean", "other", "long")),
-        "openai-whisper float32": (with_openai, SETS),
-        "faster-whisper int8": (with_faster(1, False), ("long",)),
-        "faster-whisper int8, batched": (with_faster(1, True), ("long", "nonspeech")),
+        "openai-whisper float32": (with_openai, (*SETS[:4], "nonspeech")),
+        "faster-whisper int8": (with_faster(1, False), ("long", *REAL)),
+        "faster-whisper int8, batched": (with_faster(1, True), ("long", *REAL, "nonspeech")),
         "faster-whisper int8, batched, beam 5": (with_faster(5, True), ("long",)),
         "whisper.cpp q8_0": (with_cpp, ("long",)),
     }
@@ -76,15 +75,10 @@ def table(name: str, only: str = "") -> None:
             is_ours = system.startswith("whisper-ane")
             texts[each] = run() if is_ours else remembered(f"{system} {name} {each}", run)
         cells = {s: f"{error_rate(recordings(s), texts[s]):.2f}" for s in sets if s != "nonspeech"}
-        if "clean" in texts:
-            both = error_rate(
-                recordings("clean") + recordings("other"), texts["clean"] + texts["other"]
-            )
-            cells["both"] = f"{both:.2f}"
         if noises := texts.get("nonspeech"):
             cells["nonspeech"] = f"{sum(not text.strip() for text in noises)} of {len(noises)}"
-        rows.append([system, *(cells.get(s, "") for s in (*SETS[:2], "both", *SETS[2:]))])
-    print_table([name, *SETS[:2], "both", *SETS[2:4], "nonspeech left empty"], rows)
+        rows.append([system, *(cells.get(each, "") for each in SETS)])
+    print_table([name, *SETS[:-1], "nonspeech left empty"], rows)
 
 
 def hotwords(name: str) -> None:
@@ -126,69 +120,46 @@ def hotwords(name: str) -> None:
     print_table(["Hotwords", "Rare words found", "False insertions", "Word error rate"], rows)
 
 
-def words(name: str) -> None:
-    """Each 30 s of `long` on its own, compared where both systems chose the same word."""
-    from difflib import SequenceMatcher
-
-    options = {"language": "en", "word_timestamps": True, "temperature": 0.0}
-
-    def first_window(result: Any) -> list[Any]:
-        return [w for s in result["segments"] if s["seek"] == 0 for w in s["words"]]
-
-    def reference() -> list[Any]:
-        return [first_window(openai(name).transcribe(w, fp16=False, **options)) for w in windows]
-
-    windows, gaps = windows_of_long(), []
-    for window, theirs in zip(windows, remembered(f"word times {name}", reference), strict=True):
-        own = first_window(ours(name).transcribe(window, vad=False, **options))
-        texts = ([word["word"] for word in side] for side in (own, theirs))
-        for a, b, size in SequenceMatcher(None, *texts, autojunk=False).get_matching_blocks():
-            gaps += [abs(own[a + i]["start"] - theirs[b + i]["start"]) for i in range(size)]
-    close = statistics.fmean(gap <= 0.1001 for gap in gaps)
-    print(f"Word starts within 0.1 s of openai-whisper's: {close:.1%} of {len(gaps)}\n")
+def short(name: str, clips: int | None = None) -> None:
+    """Short windows beside full ones, on all clips or on that many, evenly spread."""
+    items = recordings("clean", "other", "accented", "timed")
+    sets = {"English": items[:: len(items) // clips][:clips] if clips else items}
+    if name == "base" and not clips:
+        sets["languages"] = recordings("languages")
+    rows = []
+    for label, chosen in sets.items():
+        rows.append([f"{label}, {len(chosen)} clips"])
+        for flag in (False, True):
+            transcribe = functools.partial(ours(name).transcribe, short_windows=flag)
+            texts = [transcribe(item.path, language=item.language).text for item in chosen]
+            rows[-1].append(f"{error_rate(chosen, texts):.2f}")
+    print_table([name, "Full windows", "Short windows"], rows)
 
 
-def simulator(name: str) -> None:
-    """The saved packages at each compression, through the simulator."""
-    import torch
-    import whisper
-
-    from whisper_ane.bundle.store import open_folder
-    from whisper_ane.encoder.coreml.interpreter import Interpreter
-    from whisper_ane.generator.check import cosines
-
-    items, rows = recordings("long"), []
-    clips = [whisper.pad_or_trim(whisper_ane.load_audio(item.path)) for item in items]
-    mels = [whisper.log_mel_spectrogram(clip)[None] for clip in clips]
-    with torch.no_grad():
-        expected = [openai(name).encoder(mel).numpy()[0].T[None, :, None] for mel in mels]
-    for weights in ("f16", "int8", "6bit"):
-        label = name if weights == "f16" else f"{name}-{weights}"
-        folder = whisper_ane.generate(
-            name, label, encoder_weights=weights, cpu_encoder=weights == "f16"
+def style(name: str) -> None:
+    """Sentence ends and capitals in each chapter, which an error rate cannot see."""
+    rows = []
+    for model, vad in ((name, True), (name, False), ("small", True)):
+        results = (
+            ours(model).transcribe(i.path, language="en", vad=vad) for i in recordings("long")
         )
-        manifest = open_folder(folder).manifest
-        sizes = {file: record.size / 1e6 for file, record in manifest.files.items()}
-        features = [mel.numpy()[:, :, None] for mel in mels]
-        for package in (p for p in manifest.packages if p.startswith("encoder")):
-            run = Interpreter(folder / package).run
-            features = [run({"input": x})["output"] for x in features]
-        worst = np.min([cosines(a, b)[1] for a, b in zip(features, expected, strict=True)])
-        with whisper_ane.load_model(folder, "simulator", compute_units="cpu") as model:
+        counts = [(sum(map(r.text.count, ".?!")), sum(map(str.isupper, r.text))) for r in results]
+        rows.append([model + ("" if vad else ", --no-vad"), *(f"{a}, {b}" for a, b in counts)])
+    print_table(
+        ["Sentence ends, capitals", *(f"Chapter {n}" for n in range(1, len(rows[0])))], rows
+    )
+
+
+def simulator(name: str, clips: int | None = None) -> None:
+    """The saved packages, under the Neural Engine's arithmetic, beside the CPU encoder."""
+    items = recordings("clean", "other")
+    items = items[:: len(items) // (clips or 40)][: clips or 40]
+    path, rows = whisper_ane.generate(name), []
+    for encoder, units in (("cpu", "auto"), ("simulator", "cpu")):
+        with whisper_ane.load_model(path, encoder, peers.THREADS, compute_units=units) as model:
             texts = [model.transcribe(item.path, language="en").text for item in items]
-        packages = sum(size for file, size in sizes.items() if ".mlpackage" in file)
-        bundle = packages + sizes["decoder.ggml"]
-        rows.append(
-            [
-                weights,
-                f"{packages:.1f}",
-                f"{bundle:.1f}",
-                f"{worst:.4f}",
-                f"{error_rate(items, texts):.2f}",
-            ]
-        )
-    header = [name, "Packages, MB", "Bundle without CPU encoder, MB", "Worst frame's cosine"]
-    print_table([*header, "Word error rate"], rows)
+        rows.append([encoder, f"{error_rate(items, texts):.2f}"])
+    print_table([f"{name}, {len(items)} clips", "Word error rate"], rows)
 
 
 if __name__ == "__main__":
@@ -196,7 +167,14 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=["table"])
     parser.add_argument("--model", default="base")
     parser.add_argument("--only", default="", help="the table's rows whose name holds this")
+    parser.add_argument("--clips", type=int, help="how many, for short and simulator")
     arguments = parser.parse_args()
-    parts = {"hotwords": hotwords, "words": words, "simulator": simulator}
+    parts = {
+        "table": functools.partial(table, only=arguments.only),
+        "hotwords": hotwords,
+        "short": functools.partial(short, clips=arguments.clips),
+        "style": style,
+        "simulator": functools.partial(simulator, clips=arguments.clips),
+    }
     for part in arguments.parts:
-        parts.get(part, functools.partial(table, only=arguments.only))(arguments.model)
+        parts[part](arguments.model)

@@ -1,50 +1,78 @@
-"""Time and peak memory of `generate`, for stock models and for random weights in turbo's shape."""
+"""What `generate` costs, and what its self-check finds. Usage: generation.py [MODEL...]
 
+With --unscaled, it builds each model without the scaling of its norms, which must fail.
+"""
+
+import argparse
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 from huggingface_hub import hf_hub_download
 from speech_set import print_table
 
-TURBO = """
-import sys, transformers
-sizes = dict(d_model=1280, num_mel_bins=128, vocab_size=51866, encoder_layers=32, decoder_layers=4)
-for half in ("encoder", "decoder"):
-    sizes |= {f"{half}_attention_heads": 20, f"{half}_ffn_dim": 5120}
-config = transformers.WhisperConfig(**sizes)
-transformers.WhisperForConditionalGeneration(config).half().save_pretrained(sys.argv[1])
-"""
+from whisper_ane import ModelError
+from whisper_ane.bundle.stock import hub_id, stock_name
+from whisper_ane.bundle.store import open_generated
+from whisper_ane.common.control import Control
+from whisper_ane.common.files import size_of
 
 
-def generate(*arguments: str) -> list[str]:
+def generate(name: str) -> list[str]:
     """Seconds, and the peak over all of its processes together."""
     began, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, "-m", "whisper_ane", "generate", *arguments], stdout=2)
+    process = psutil.Popen([sys.executable, "-m", "whisper_ane", "generate", name], stdout=2)
     while process.poll() is None:
         with suppress(psutil.Error):
             peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(True)]))
         time.sleep(0.05)
     if process.returncode:
         raise SystemExit(process.returncode)
-    return [f"{time.perf_counter() - began:.1f}", f"{peak / 1e9:.2f}"]
+    return [f"{time.perf_counter() - began:.0f}", f"{peak / 1e9:.1f}"]
+
+
+def findings(name: str) -> list[str]:
+    bundle = open_generated(name)
+    found = [bundle.manifest.divergences.get(key) for key in ("cpu", "core_ml", "core_ml_short")]
+    return [*(f"{kl:.4f}" if kl else "none" for kl in found), f"{size_of(bundle.path) / 1e6:.0f}"]
+
+
+def without_scaling(name: str) -> str:
+    from whisper_ane.generator import reference
+    from whisper_ane.generator.build import build
+    from whisper_ane.generator.sources import Source
+
+    reference.norm_scale = lambda largest, spread: 1.0
+    options = {"decoder_weights": "q8_0", "encoder_weights": "f16"}
+    options |= {"cpu_encoder": True, "short_windows": False}
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            build(Path(folder), Control(), Source.parse(name).to_record(), options, True)
+        except ModelError as error:
+            return str(error)
+    return "It passed, which it should not."
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=["tiny", "base", "base.en", "small", "turbo"])
+    parser.add_argument("--unscaled", action="store_true")
+    given = parser.parse_args()
+    if given.unscaled:
+        print_table(["Model", "Self-check"], [[m, without_scaling(m)] for m in given.models])
+        return
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         os.environ["WHISPER_ANE_HOME"] = folder
-        for name in ("tiny", "base", "small"):
-            hf_hub_download(f"openai/whisper-{name}", "model.safetensors")
-            rows.append([name, *generate(name)])
-        rows.append(["base again", *generate("base")])
-        subprocess.run([sys.executable, "-c", TURBO, f"{folder}/random"], check=True)
-        rows.append(["turbo's shape", *generate(f"{folder}/random", "--skip-speech-check")])
-    print_table(["generate", "Seconds", "Peak, GB"], rows)
+        for name in given.models:
+            hf_hub_download(hub_id(stock_name(name) or name), "model.safetensors")
+            rows.append([name, *generate(name), *findings(name)])
+    header = ["Model", "Seconds", "Peak, GB", "KL, CPU", "KL, Core ML", "KL, short", "Bundle, MB"]
+    print_table(header, rows)
 
 
 if __name__ == "__main__":

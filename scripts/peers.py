@@ -1,5 +1,6 @@
 """Other Whisper runtimes, each loaded with the same Hugging Face weights as ours."""
 
+import os
 import shutil
 import subprocess
 from dataclasses import asdict
@@ -9,7 +10,7 @@ from typing import Any
 from whisper_ane.bundle.home import home
 from whisper_ane.bundle.stock import hub_id
 
-THREADS = 2
+THREADS = int(os.environ.get("BENCHMARK_THREADS", 2))
 
 
 def peer_path(name: str) -> Path:
@@ -43,7 +44,9 @@ def faster_whisper_folder(name: str) -> Path:
     if not folder.exists():
         from ctranslate2.converters import TransformersConverter
 
-        converter = TransformersConverter(hub_id(name), copy_files=["tokenizer.json"])
+        converter = TransformersConverter(
+            hub_id(name), copy_files=["tokenizer.json", "preprocessor_config.json"]
+        )
         converter.convert(str(folder), quantization="float16")
     return folder
 

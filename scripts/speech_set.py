@@ -5,6 +5,7 @@ import os
 import wave
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -59,17 +60,25 @@ def write_wav(path: Path, samples: Any) -> Path:
 
 
 def error_rate(items: Sequence[Recording], texts: Sequence[str]) -> float:
-    """In percent, over all items at once: by word for English, else by character."""
+    """In percent, over all items at once: by word, or by character with Chinese or Japanese."""
     import jiwer
     from whisper.normalizers import BasicTextNormalizer, EnglishTextNormalizer
 
-    truths = [item.text for item in items]
-    if all(item.language == "en" for item in items):
-        normalize = EnglishTextNormalizer()
-        return 100 * jiwer.wer(list(map(normalize, truths)), list(map(normalize, texts)))
-    basic = BasicTextNormalizer()
-    sides = (["".join(basic(text).split()) for text in side] for side in (truths, texts))
-    return 100 * jiwer.cer(*sides)
+    languages = {item.language for item in items}
+    normalize = EnglishTextNormalizer() if languages == {"en"} else BasicTextNormalizer()
+    sides = [[normalize(item.text) for item in items], list(map(normalize, texts))]
+    if languages.isdisjoint({"zh", "ja"}):
+        return 100 * jiwer.wer(*sides)
+    return 100 * jiwer.cer(*(["".join(text.split()) for text in side] for side in sides))
+
+
+def same_words(timed: Sequence[Any], truth: Sequence[Any]) -> list[tuple[Any, int]]:
+    """Each of our words that the reference has too, with its index there."""
+    from whisper_ane.common.text import spelling
+
+    sides = [spelling(word.word) for word in timed], [spelling(word[-1]) for word in truth]
+    blocks = SequenceMatcher(None, *sides, autojunk=False).get_matching_blocks()
+    return [(timed[ours + at], theirs + at) for ours, theirs, size in blocks for at in range(size)]
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

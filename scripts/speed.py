@@ -1,4 +1,4 @@
-"""Speed as ratios against the peers, in one run. Usage: speed.py [decode] [files]"""
+"""Speed beside the peers. Usage: speed.py [decode] [files] [many] [words] [encoder]"""
 
 import argparse
 import ctypes
@@ -12,13 +12,11 @@ from typing import Any
 
 import numpy as np
 import peers
+from replay import Replay
 from speech_set import print_table, recordings, windows_of_long
 
 import whisper_ane
 from whisper_ane.common import machine
-from whisper_ane.common.control import Control
-from whisper_ane.encoder.base import Encoder, Pending
-from whisper_ane.encoder.coreml.exchange import pack_outputs
 from whisper_ane.kernels import instruction_sets
 
 Trial = Callable[[], float]
@@ -33,6 +31,15 @@ def interleaved(trials: Mapping[str, Trial], runs: int) -> dict[str, float]:
             time.sleep(0.3)  # the last system's threads may still be spinning
             found[name].append(trial())
     return {name: statistics.median(values) for name, values in found.items()}
+
+
+def timed(work: Callable[[], object]) -> Trial:
+    def trial() -> float:
+        began = time.perf_counter()
+        work()
+        return time.perf_counter() - began
+
+    return trial
 
 
 def per_token(decode: Callable[[Any], list[int]], windows: list[Any]) -> Trial:
@@ -135,55 +142,6 @@ def decode(arguments: argparse.Namespace) -> None:
         ["ms per token", *results],
         [*rows, ["against the faster peer", *(f"{r:.1f}x" for r in ratios)]],
     )
-    if arguments.chart:
-        draw(results, arguments.chart)
-
-
-def draw(results: dict[str, dict[str, float]], path: str) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure((8, 0.6 + 1.3 * len(results) / 2), layout="constrained")
-    panels = figure.subplots(len(results) // 2, 2, squeeze=False).flat
-    for panel, (title, times) in zip(panels, results.items(), strict=True):
-        rates = {system: 1000 / times[system] for system in (CPP, FASTER, OURS) if system in times}
-        colours = ["#1f6feb" if system == OURS else "#9aa4af" for system in rates]
-        panel.bar_label(panel.barh(list(rates), list(rates.values()), color=colours), fmt=" %.0f")
-        panel.set(xticks=[], xlim=(0, 1.15 * max(rates.values())))
-        panel.set_title(title, loc="left", fontsize=10, fontweight="bold")
-        panel.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.suptitle(f"Tokens per second on {machine.chip()}, {peers.THREADS} threads", fontsize=11)
-    figure.savefig(path, dpi=110)
-
-
-class Replay(Encoder):
-    """Stands in for the Neural Engine: float32 outputs in its layout, stored by a first run."""
-
-    name, works_ahead = "replay", True
-
-    def __init__(self, model: whisper_ane.Model) -> None:
-        self._dims, self._kernels = model.dimensions, model.engine.decoder.network.kernels
-        self._exact = whisper_ane.load_model(model.name, "cpu", kernels="numpy").engine.encoder
-        self._stored: dict[bytes, dict[str, Any]] = {}
-
-    def submit(self, mel: Any, control: Control) -> Pending:
-        dims, key = self._dims, mel[::97].tobytes()
-        if key not in self._stored:
-            self._stored[key] = {
-                f"{part}_{index}": half.transpose(0, 2, 1)
-                .reshape(1, -1, 1, dims.n_audio_ctx)
-                .copy()
-                for index, layer in enumerate(self._exact.submit(mel, Control())().layers)
-                for part, half in zip(
-                    ("key", "value"),
-                    layer.view(np.float32).reshape(2, dims.n_text_head, dims.n_audio_ctx, -1),
-                    strict=True,
-                )
-            }
-        size = self._kernels.window_bytes(dims.text_heads, dims.n_audio_ctx)
-        packed = np.empty((dims.n_text_layer, size), np.uint8)
-        with control.timings.measure("pack"):
-            pack_outputs(self._stored[key], self._kernels, dims.text_heads, packed)
-        return lambda: whisper_ane.EncodedWindow(tuple(packed), self._kernels.name)
 
 
 def files(arguments: argparse.Namespace) -> None:
@@ -232,14 +190,58 @@ def files(arguments: argparse.Namespace) -> None:
     print_table([name, "Seconds", "Times real time", "Against the faster peer setting"], rows)
 
 
+def many(arguments: argparse.Namespace) -> None:
+    """Short files, with the encoder's outputs replayed, so that only the CPU's share counts."""
+    model = whisper_ane.load_model(arguments.models[0], "cpu", peers.THREADS)
+    model.engine.encoder, paths = Replay(model), [item.path for item in recordings("accented")]
+    ways = {
+        "transcribe, one by one": lambda: [model.transcribe(p, language="en") for p in paths],
+        "transcribe_many": lambda: [r for _, r in model.transcribe_many(paths, language="en")],
+    }
+    one_by_one, together = (way() for way in ways.values())
+    times = interleaved({name: timed(way) for name, way in ways.items()}, arguments.runs)
+    rows = [[name, f"{t:.2f}", f"{max(times.values()) / t:.2f}x"] for name, t in times.items()]
+    print_table([f"{len(paths)} clips", "Seconds", "Against the slower"], rows)
+    print(f"The results are {'equal' if one_by_one == together else 'NOT equal'}.\n")
+
+
+def words(arguments: argparse.Namespace) -> None:
+    model = whisper_ane.load_model(arguments.models[0], "cpu", peers.THREADS)
+    options = {"language": "en", "word_timestamps": True}
+    timings = [model.transcribe(item.path, **options).timings for item in recordings("long")]
+    share = sum(t.words for t in timings) / sum(t.prompt + t.decode for t in timings)
+    print(f"Word timing costs {share:.2f} of a decode.\n")
+
+
+def encoder(arguments: argparse.Namespace) -> None:
+    rows = []
+    for name in arguments.models:
+        model, faster = (
+            whisper_ane.load_model(name, "cpu", peers.THREADS),
+            peers.faster_whisper(name),
+        )
+        (clip,), dims = windows_of_long(1), model.dimensions
+        mel = faster.feature_extractor(clip)[:, :3000]
+        trials = {
+            OURS: functools.partial(model.encode, clip),
+            FASTER: functools.partial(faster.encode, mel),
+        }
+        times = interleaved({label: timed(trial) for label, trial in trials.items()}, 3)
+        frames, width = dims.n_audio_ctx, dims.n_audio_state
+        per_layer = 12 * frames * width**2 + 2 * frames**2 * width
+        products = dims.n_audio_layer * per_layer + 2 * dims.n_text_layer * frames * width**2
+        rate = f"{products / times[OURS] / 1e9:.0f}"
+        rows.append([name, *(f"{1000 * t:.0f}" for t in times.values()), rate])
+    print_table(["Full window, ms", OURS, FASTER, "Our multiply-adds, billions a second"], rows)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["decode", "files"])
     parser.add_argument("--models", nargs="+", default=["base", "small"])
     parser.add_argument("--windows", type=int, default=8, help="spread evenly over `long`")
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--chart", help="a PNG file for the decoding speeds")
     given = parser.parse_args()
     print(machine.describe())
     for part in given.parts:
-        {"decode": decode, "files": files}[part](given)
+        {each.__name__: each for each in (decode, files, many, words, encoder)}[part](given)

@@ -86,6 +86,7 @@ def reader(monkeypatch, home):
     """Makes `run` use a ReadingModel, and an empty home."""
     model = ReadingModel()
     monkeypatch.setattr("whisper_ane.cli.run.open_model", lambda arguments: nullcontext(model))
+    monkeypatch.setattr("whisper_ane.output.page._mp3", lambda audio: b"")  # its files hold text
     return model
 
 

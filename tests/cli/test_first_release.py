@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 import whisper_ane
-from tests.support import COMMAND, ROOT, THANKS, clip, start, words
+from tests.support import COMMAND, ROOT, THANKS, TRAIN, clip, start, words
 from whisper_ane.cli.commands import parser_of
 
 FLAGS = json.loads((ROOT / "tests/data/flags-0.1.0.json").read_text())  # each with its choices
@@ -24,7 +24,8 @@ LINES = {
         --track 0 --clip-timestamps 0,5 --beam-size 2 --patience 1 --length-penalty 1
         --temperature 0 --temperature-increment-on-fallback 0.5 --best-of 2 --seed 1
         --compression-ratio-threshold 2.4 --logprob-threshold None --no-speech-threshold 0.9
-        --suppress-tokens -1,50 --prefix Thank --batch-size 2 --no-without-timestamps
+        --suppress-tokens -1,50 --prefix The --batch-size 2 --without-timestamps --no-without-timestamps
+       
         --model-dir models --device cpu --fp16 False""",
     "listen": f"{RUNTIME} {SPEECH} -m base --sample-rate 16000 --sample-format f32le -",
     "serve": f"""{RUNTIME} -m base --host 127.0.0.1 --port 0 --api-key secret --workers 1
@@ -59,10 +60,10 @@ def test_choices_and_abbreviations_keep_their_meaning(command, name):
 
 @pytest.mark.slow
 def test_run(command, tiny_ggml, home, texts_in):
-    done = command("run", THANKS, LINES["run"], "--model", tiny_ggml)
+    done = command("run", TRAIN, LINES["run"], "--model", tiny_ggml)
     assert done.stdout.startswith("[00:00:00.") and "times real time" in done.stderr
-    assert texts_in("out").keys() == {"thanks.srt", "thanks.txt", "thanks.json"}
-    assert "you" in words(texts_in("out")["thanks.txt"]) and "<u>" in texts_in("out")["thanks.srt"]
+    assert texts_in("out").keys() == {"sample.srt", "sample.txt", "sample.json"}
+    assert "news" in words(texts_in("out")["sample.txt"]) and "<u>" in texts_in("out")["sample.srt"]
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ import pytest
 
 from tests.support import TRAIN, TRAIN_WORDS, words
 from whisper_ane.cli.commands import parser_of
-from whisper_ane.output import FORMATS
+from whisper_ane.cli.outputs import USUAL_FORMATS
 from whisper_ane.transcribe.options import transcribe_options
 
 PEERS = {"whisper": "transcribe.py", "mlx_whisper": "cli.py"}
@@ -92,9 +92,9 @@ def test_their_languages_and_abbreviations(package):
     ("flags", "files"),
     [
         ("", []),
-        ("--word_timestamps True --max_line_width 20", [f"a.{name}" for name in FORMATS]),
+        ("--word_timestamps True --max_line_width 20", [f"a.{name}" for name in USUAL_FORMATS]),
         ("--highlight_words False --max_line_count 0", []),
-        ("--verbose False", [f"a.{name}" for name in FORMATS]),
+        ("--verbose False", [f"a.{name}" for name in USUAL_FORMATS]),
         ("--output-name talk", ["talk.txt"]),
         ("--output-name talk.srt -f srt", ["talk.srt"]),
         ("b.wav --output-name talk", ["talk.txt", "talk (2).txt"]),
@@ -154,7 +154,7 @@ def test_an_openai_whisper_line(transcribe, tmp_path):
     --highlight_words True --max_line_width 30 --max_line_count 1 --threads 0 --clip_timestamps 0"""
     done = transcribe(TRAIN, flags)
     assert done.stdout == "" and done.stderr.count("has no effect") == done.stderr.count("\n") == 2
-    assert set(os.listdir(tmp_path / "out")) >= {f"sample.{name}" for name in FORMATS}
+    assert set(os.listdir(tmp_path / "out")) >= {f"sample.{name}" for name in USUAL_FORMATS}
     stored = json.loads((tmp_path / "out/sample.json").read_text())
     assert stored["language"] == "en" and stored["segments"][0]["words"][0]["word"] == " The"
     assert "<u>train</u>" in (tmp_path / "out/sample.vtt").read_text()

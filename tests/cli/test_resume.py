@@ -156,7 +156,8 @@ def test_format_version_1_opens_whole():
     path = ROOT / "tests/data/journal-1.jsonl"
     header, *lines = map(json.loads, path.read_text().splitlines())
     steps = Journal(path, header["key"]).steps(None)
-    assert [(step.segments, vars(step.state)) for step in steps] == [
-        (line["segments"], line["state"]) for line in lines
-    ]
+    for step, line in zip(steps, lines, strict=True):
+        del line["state"]["has_timestamps"]  # the model finds that out again
+        assert step.segments == line["segments"]
+        assert vars(step.state).items() >= line["state"].items()
     assert steps[0].segments[0].words[0].word == " The"

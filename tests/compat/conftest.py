@@ -37,7 +37,7 @@ def run_readme(loaded, tmp_path, monkeypatch):
     """Runs the Python in an installed package's README, with only its imports changed."""
 
     def run(distribution, module, until=None, **variables):
-        readme = importlib.metadata.metadata(distribution).get_payload()
+        readme = importlib.metadata.metadata(distribution).json["description"]
         for block in re.findall(r"```python\n(.*?)```", readme.partition(until or "\0")[0], re.S):
             block = block.replace(f"from {module} ", f"from whisper_ane.compat.{module} ")
             block = block.replace(f"import {module}", f"from whisper_ane.compat import {module}")

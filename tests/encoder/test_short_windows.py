@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.oracles import mel_of, openai_tiny
-from tests.support import THANKS, WEATHER, WEATHER_WORDS, CancelAfter, clip, noise, words
+from tests.support import THANKS, WEATHER, WEATHER_WORDS, CancelAfter, clip, join, noise, words
 from whisper_ane import Cancelled
 from whisper_ane.audio.mel import encoder_frames
 from whisper_ane.bundle.store import open_bundle
@@ -31,7 +31,7 @@ def encode(encoder, samples, is_short=True):
 def mini(mini_path, home, monkeypatch):
     """Opens a random model whose check always passes. `checks` lists the checks that ran."""
     monkeypatch.setattr(short_cpu, "MAX_DIVERGENCE", np.inf)
-    check = ShortWindowEncoder._check
+    check = ShortWindowEncoder.check
 
     def counted(self, control):
         opener.checks.append(self)
@@ -41,13 +41,13 @@ def mini(mini_path, home, monkeypatch):
         return open_encoder(mini_path, kernels)
 
     opener.checks = []
-    monkeypatch.setattr(ShortWindowEncoder, "_check", counted)
+    monkeypatch.setattr(ShortWindowEncoder, "check", counted)
     return opener
 
 
 @given(st.integers(0, 1500), st.integers(0, 300), st.sets(st.integers(0, 1499), max_size=9))
 def test_a_plan_computes_the_audio_the_margin_and_the_sinks_once_each(frames, margin, sinks):
-    expected = set(range(min(frames + margin, 1500))) | sinks
+    expected = set(range(min(max(frames, 150) + margin, 1500))) | sinks
     assert short.Plan(margin, tuple(sinks)).positions(frames).tolist() == sorted(expected)
 
 
@@ -83,6 +83,13 @@ def test_a_real_model_passes_the_check_and_hears_another_sentence(tiny):
     window = encode(tiny.engine.encoder, clip(WEATHER))
     assert window.is_short
     assert words(tiny.decode(window, language="en").text) == WEATHER_WORDS
+
+
+@pytest.mark.parametrize("seconds", [0.1, 0.7, 1.5])
+def test_a_clip_shorter_than_the_stored_one_does_not_hear_its_words(tiny, seconds):
+    samples = np.resize(join(THANKS, 1), round(seconds * 16_000))
+    text = tiny.decode(encode(tiny.engine.encoder, samples), language="en").text
+    assert not set(words(text)) & {"train", "station", "seven"}
 
 
 @pytest.mark.slow

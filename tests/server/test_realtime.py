@@ -144,7 +144,8 @@ def test_the_settings_reach_the_stream_and_outlast_a_later_update(client, calls,
     assert "'threshold', which has no effect" in caplog.text
 
 
-def test_the_beta_version_of_the_api(client):
+def test_the_beta_version_of_the_api(client, url):
+    client.websocket_base_url = f"{url.replace('http', 'ws')}/v1"  # else it assumes TLS
     with client.beta.realtime.connect(model="any", extra_query={"intent": "transcription"}) as beta:
         settings = {"input_audio_format": "pcm16", "input_audio_transcription": {"language": "en"}}
         beta.transcription_session.update(session=settings)

@@ -41,8 +41,9 @@ def execute(arguments: argparse.Namespace) -> None:
         print(json.dumps({**about, "results": rows}, indent=1))
         return
     print("; ".join(f"{key}: {value}" for key, value in about.items()) + "\n")
-    header = [key.replace("_ms", ", ms").replace("_", " ") for key in rows[0]]
-    for cells in (header, ["---"] * len(header), *(row.values() for row in rows)):
+    keys = list(max(rows, key=len))
+    header = [key.replace("_ms", ", ms").replace("_", " ") for key in keys]
+    for cells in (header, ["---"] * len(keys), *([row.get(k, "") for k in keys] for row in rows)):
         print("| " + " | ".join(map(str, cells)) + " |")
 
 
@@ -56,15 +57,18 @@ def _measure(model: Model, load: float, runs: int) -> dict[str, Any]:
     language, prompt = model.languages[0], tokenizer.encode_phrase(SAMPLE_TEXT) * 20
     samples = []
     for _ in range(runs):
-        plain, prompted = Control(), Control()
+        plain, prompted, sentence = Control(), Control(), Control()
         window = engine.submit(audio, plain)()
-        Decoding(engine.decoder, options, plain).run([Request(window, language)])
+        (result,) = Decoding(engine.decoder, options, plain).run([Request(window, language)])
         Decoding(engine.decoder, options, prompted).run([Request(window, language, prompt)])
+        engine.submit(sample_audio(), sentence, short=True)()
         t = plain.timings
-        samples.append(
-            (t.mel, t.encode, t.pack, prompted.timings.prompt, t.decode / (t.tokens - 1))
-        )
-    medians = [load, *map(statistics.median, zip(*samples, strict=True))]
-    names = ("load", "mel", "encode", "pack", "prompt", "per_token")
-    times = {f"{name}_ms": round(1000 * s, 2) for name, s in zip(names, medians, strict=True)}
+        stages = {"load": load, "mel": t.mel, "encode": t.encode}
+        if t.core_ml:
+            stages |= {"inside_core_ml": t.core_ml, "in_coremltools": t.encode - t.core_ml}
+        stages |= {"pack": t.pack, "encode_5_s": sentence.timings.encode}
+        stages |= {"prompt": prompted.timings.prompt, "per_token": t.decode / len(result.tokens)}
+        samples.append(stages)
+    medians = {name: statistics.median(s.get(name, 0) for s in samples) for name in samples[0]}
+    times = {f"{name}_ms": round(1000 * seconds, 2) for name, seconds in medians.items()}
     return {"encoder": " ".join(filter(None, [model.encoder, window.compute_units])), **times}

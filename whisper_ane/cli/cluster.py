@@ -7,6 +7,8 @@ lost worker's files to another without asking for them again.
 import logging
 import os
 import sys
+import threading
+import time
 import uuid
 import warnings
 from collections import deque
@@ -44,6 +46,7 @@ class Cluster:
         self._dask, self._address = distributed, address
         self._settings = Settings(uuid.uuid4().hex, model, options, log.getEffectiveLevel())
         self._running: dict[Any, int] = {}  # each unfinished future, and the bytes sent with it
+        self._one_is_done = threading.Event()
         self._said_once: set[str] = set()
         # Dask logs its own tracebacks for the failures that are reported here in a line.
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
@@ -115,15 +118,16 @@ class Cluster:
             # A partial hides the arguments from Dask, which would take some for its own keys.
             task = partial(cluster_worker.transcribe, self._settings, path, audio)
             future = self._client.submit(task, key=f"whisper-ane-{uuid.uuid4().hex}")
+        future.add_done_callback(lambda _: self._one_is_done.set())
         self._running[future] = len(audio)
         return future
 
     def _wait(self) -> None:
-        with suppress(TimeoutError, self._dask.CancelledError):
-            if self._running:
-                self._dask.wait(list(self._running), _POLL_SECONDS, "FIRST_COMPLETED")
-            else:
-                self._client.wait_for_workers(1, _POLL_SECONDS)
+        if self._running:
+            self._one_is_done.wait(_POLL_SECONDS)
+            self._one_is_done.clear()
+        else:
+            time.sleep(_POLL_SECONDS)
 
     def _receive(self, path: str, future: Any) -> Reply:
         if isinstance(future, AudioError):

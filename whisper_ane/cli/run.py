@@ -173,7 +173,8 @@ class _Run:
 
     def _save(self, item: Input, result: Result) -> None:
         result = self._outputs.corrections.of_result(result)
-        self._outputs.write(result, item, audio=None if item.path == STDIN else item.path)
+        result.audio = None if item.path == STDIN else item.path  # a cluster saw only its bytes
+        self._outputs.write(result, item)
         existing.remember_source(self._outputs, item)
         self._report.done(item, result)
         warn_about_skipped_sound(item.path, result)

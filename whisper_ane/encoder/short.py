@@ -11,13 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE
-from whisper_ane.audio.mel import Mel
+from whisper_ane.audio.mel import Mel, encoder_frames
 from whisper_ane.audio.sample import sample_audio
 from whisper_ane.bundle.description import AUDIO_POSITIONS
 from whisper_ane.kernels.operands import Floats
 
 PADDING_LEVEL = -0.75  # the mel value of the padding after speech at a usual volume
 STORED_SECONDS = 3
+STORED_FRAMES = encoder_frames(STORED_SECONDS * SAMPLE_RATE)
 MAX_SHORT_FRAMES = 1200  # beyond this the saving is small, so the exact computation runs
 
 
@@ -30,7 +31,8 @@ class Plan:
 
     def positions(self, frames: int) -> "array[int]":
         """The frames to compute, in order, when the first `frames` hold audio."""
-        leading = min(frames + self.margin, AUDIO_POSITIONS)
+        # Even for less audio, the stored clip's own speech is replaced, or it would be heard.
+        leading = min(max(frames, STORED_FRAMES) + self.margin, AUDIO_POSITIONS)
         later_sinks = sorted(sink for sink in self.sinks if sink >= leading)
         return array("i", [*range(leading), *later_sinks])
 

@@ -6,7 +6,6 @@ from array import array
 
 import numpy as np
 
-from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.mel import Mel, encoder_frames
 from whisper_ane.bundle.bundle import Bundle
 from whisper_ane.common.control import POLL_SECONDS, Control
@@ -26,7 +25,6 @@ from whisper_ane.kernels.operands import Array, Floats
 # The margins and the numbers of sinks that the check tries, cheapest first.
 CANDIDATES = ((50, 32), (50, 64), (100, 128), (200, 256))
 MAX_DIVERGENCE = 0.004  # the decoder's mean KL against the full window, in nats per token
-_STORED_FRAMES = encoder_frames(short.STORED_SECONDS * SAMPLE_RATE)
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +110,7 @@ class ShortWindowEncoder(CpuEncoder):
         mel, frames = short.level(to_mel(audio)), encoder_frames(len(audio))
         exact = text.logprobs(network, self.submit(mel, control)())
         for margin, count in CANDIDATES:
-            first = _STORED_FRAMES + margin
+            first = short.STORED_FRAMES + margin
             sinks = first + np.argsort(-attention[first:], kind="stable")[:count]
             plan = Plan(margin, tuple(sorted(sinks.tolist())))
             padding = Padding(plan, self_attention, cross_attention)
@@ -137,7 +135,7 @@ class ShortWindowEncoder(CpuEncoder):
             return k.pack_window(keys, values, heads, windows[layer])
 
         def add_attention(queries: Floats, window: Array) -> None:
-            speech = np.ascontiguousarray(queries[:_STORED_FRAMES:3])  # a third is plenty
+            speech = np.ascontiguousarray(queries[: short.STORED_FRAMES : 3])  # a third is plenty
             scores = np.empty((len(speech), heads.number, frames), np.float32)
             counts, unused = array("i", [len(speech)]), np.empty_like(speech)
             k.attend_audio(speech, (window,), counts, heads, frames, unused, scores)

@@ -165,6 +165,13 @@ class TranscribeOptions(WindowOptions, total=False):
     ]
 
 
+def window_options(given: Mapping[str, Any]) -> WindowOptions:
+    """All of them, checked."""
+    options = resolve(WindowOptions, given)
+    check_search_options(options)
+    return options
+
+
 def live_options(given: Mapping[str, Any]) -> LiveOptions:
     """All of them, checked."""
     options = resolve(LiveOptions, given)

@@ -124,8 +124,10 @@ class Recording:
                 save=journal.append_checkpoint if journal else None,
             )
         self._turns = [Turn(*turn) for turn in turns]
-        timeline, encode = SpeakerTimeline(self._turns), self._transcriber.decoding.tokenizer.encode
-        return (part for segment in segments for part in assign_speakers(segment, timeline, encode))
+        timeline, tokenizer = SpeakerTimeline(self._turns), self._transcriber.decoding.tokenizer
+        return (
+            part for segment in segments for part in assign_speakers(segment, timeline, tokenizer)
+        )
 
     def _segments_of(self, channel: _Channel) -> Iterator[Segment]:
         for earlier in self._earlier_steps(channel.number):

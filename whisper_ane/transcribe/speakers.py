@@ -2,9 +2,10 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate, groupby
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, groupby, pairwise
 
+from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.transcribe.results import Segment, Turn, Word
 
 _SHORTEST_WORD = 0.02  # seconds; a word without length still lies inside some turn
@@ -42,31 +43,39 @@ class SpeakerTimeline:
 
 
 def assign_speakers(
-    segment: Segment, timeline: SpeakerTimeline, encode: Callable[[str], list[int]]
+    segment: Segment, timeline: SpeakerTimeline, tokenizer: Tokenizer
 ) -> list[Segment]:
     """Copies of the segment with `speaker` set, one for each run of one speaker's words.
 
-    `encode` turns a part's text into tokens. The caller numbers the segments again.
+    The caller numbers the segments again.
     """
     during_segment = timeline.speakers_during(segment.start, segment.end)
     if not during_segment:
         return [segment]
     if not segment.words:
-        return [Segment.from_dict({**segment, "speaker": during_segment[0]})]
+        return [_part(segment, slice(None), speaker=during_segment[0])]
     speakers = _speakers_of_words(segment.words, timeline)
     words = [{**word, "speaker": who} for word, who in zip(segment.words, speakers, strict=True)]
-    if len(set(speakers)) == 1:
-        return [Segment.from_dict({**segment, "speaker": speakers[0], "words": words})]
+    runs = [list(run) for _, run in groupby(words, key=lambda word: word["speaker"])]
+    texts = ["".join(word["word"] for word in run) for run in runs]
 
+    token_ends = list(accumulate(len(tokenizer.piece(token)) for token in segment.tokens))
+    cuts = [
+        bisect_right(token_ends, end) for end in accumulate(len(t.encode()) for t in texts[:-1])
+    ]
     parts = []
-    for speaker, group in groupby(words, key=lambda word: word["speaker"]):
-        run = list(group)
-        text = "".join(word["word"] for word in run)
-        part = Segment.from_dict({**segment, "speaker": speaker, "words": run})
-        part.update(start=run[0]["start"], end=run[-1]["end"], text=text, tokens=encode(text))
-        parts.append(part)
+    for run, text, edges in zip(runs, texts, pairwise([0, *cuts, None]), strict=True):
+        times = {"start": run[0]["start"], "end": run[-1]["end"]}
+        speaker = run[0]["speaker"]
+        parts.append(_part(segment, slice(*edges), text=text, words=run, speaker=speaker, **times))
     parts[0].start, parts[-1].end = segment.start, segment.end
     return parts
+
+
+def _part(segment: Segment, tokens: slice, **changes: object) -> Segment:
+    part = Segment.from_dict({**segment, "tokens": segment.tokens[tokens], **changes})
+    vars(part)["token_logprobs"] = segment.token_logprobs[tokens]
+    return part
 
 
 def _speakers_of_words(words: Sequence[Word], timeline: SpeakerTimeline) -> list[str]:

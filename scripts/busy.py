@@ -1,0 +1,50 @@
+"""How busy the real worker and pipeline keep an encoder that takes no CPU. Usage: busy.py [MS...]
+
+The first run simulates each window of `long` once, and keeps the outputs beside the peers' models.
+"""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import peers
+from speech_set import print_table, recordings
+
+import whisper_ane
+
+ROUNDS = 3  # over the chapters, as one folder
+
+
+def measure(folder: Path, milliseconds: float) -> list[str]:
+    (folder / "milliseconds").write_text(str(milliseconds))
+    items = recordings("long")
+    paths, options = [item.path for item in items], {"language": "en", "short_windows": False}
+    with whisper_ane.load_model("base", "simulator", peers.THREADS, compute_units="ane") as model:
+        for _ in range(2):  # a second worker has started by then
+            list(model.transcribe_many(paths, **options))
+        began = time.monotonic()
+        results = [result for _, result in model.transcribe_many(paths * ROUNDS, **options)]
+        seconds = time.monotonic() - began
+    spans = np.loadtxt(folder / "engine")
+    busy = np.diff(spans[spans[:, 0] >= began]).sum()
+    windows = sum(result.timings.windows for result in results)
+    decoding = sum(result.timings.prompt + result.timings.decode for result in results)
+    speed = ROUNDS * sum(item.seconds for item in items) / seconds
+    per_window = (f"{1000 * part / windows:.0f}" for part in (seconds, decoding))
+    return [f"{milliseconds:g}", f"{busy / seconds:.0%}", *per_window, f"{speed:.0f}"]
+
+
+def main(*times: str) -> None:
+    folder = peers.peer_path("stand-in")
+    folder.mkdir(exist_ok=True)
+    whisper_ane.generate("base")
+    os.environ.update(STAND_IN=str(folder), PYTHONPATH=str(Path(__file__).with_name("stand_in")))
+    rows = [measure(folder, float(each)) for each in times or (12, 60)]
+    header = ["Encoder, ms", "Busy", "All, ms a window", "Decoding, ms", "Times real time"]
+    print_table(header, rows)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
