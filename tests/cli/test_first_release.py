@@ -24,9 +24,8 @@ LINES = {
         --track 0 --clip-timestamps 0,5 --beam-size 2 --patience 1 --length-penalty 1
         --temperature 0 --temperature-increment-on-fallback 0.5 --best-of 2 --seed 1
         --compression-ratio-threshold 2.4 --logprob-threshold None --no-speech-threshold 0.9
-        --suppress-tokens -1,50 --prefix The --batch-size 2 --without-timestamps --no-without-timestamps
-       
-        --model-dir models --device cpu --fp16 False""",
+        --suppress-tokens -1,50 --prefix The --batch-size 2 --without-timestamps
+        --no-without-timestamps --model-dir models --device cpu --fp16 False""",
     "listen": f"{RUNTIME} {SPEECH} -m base --sample-rate 16000 --sample-format f32le -",
     "serve": f"""{RUNTIME} -m base --host 127.0.0.1 --port 0 --api-key secret --workers 1
         --allow-origin http://localhost:3000 --max-upload-mb 1 --max-audio-seconds 9

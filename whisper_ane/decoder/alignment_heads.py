@@ -21,8 +21,19 @@ _LONGEST_LAG = 30  # frames
 _MOST_HEADS = 10
 _ERRATIC = 0.15  # seconds of mean error, once the lag is removed
 
-# What `calibrate` finds, as layer.head+lag. It saves these models an extra window at first use.
-_CALIBRATED = {}
+# What `calibrate` finds, as layer, head and lag. It saves these models a window at first use.
+_CALIBRATED = {
+    "tiny": [(2, 2, 12), (3, 0, 4), (3, 2, 19), (3, 3, 10), (3, 4, 16), (3, 5, 8)],
+    "base": [
+        (3, 1, 3), (4, 2, 0), (4, 3, 3), (4, 7, 7), (5, 1, 4), (5, 2, 1), (5, 4, 5), (5, 6, 7),
+    ],
+    "base.en": [(3, 3, 3), (4, 7, 1), (5, 1, 1), (5, 5, 0), (5, 7, 4)],
+    "small": [
+        (5, 3, 0), (5, 9, 5), (8, 0, 7), (8, 4, 6), (8, 7, 4), (8, 8, 2), (9, 0, 5), (9, 7, 2),
+        (9, 9, 2), (10, 5, 7),
+    ],
+    "large-v3-turbo": [(2, 4, 5), (2, 11, 0), (3, 3, 9), (3, 6, 4), (3, 11, 6), (3, 14, 9)],
+}  # fmt: skip
 
 
 def known_heads(description: Description) -> list[AlignmentHead] | None:
