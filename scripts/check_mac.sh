@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Usage: check_mac.sh [AUDIO]
-# On Apple Silicon: the tests that need real Core ML, doctor, bench and the peers, as one report.
+# Usage: check_mac.sh [MODEL [AUDIO]] > report.md
+# On Apple Silicon: the self-check, the timings and the tests that need real Core ML, as a report.
 # whisper.cpp is timed if whisper-cli is on PATH, and mlx-whisper if mlx_whisper is.
 set -euo pipefail
 if [ "$(uname -sm)" != "Darwin arm64" ]; then
@@ -10,21 +10,41 @@ fi
 # shellcheck source=scripts/environment.sh
 . "$(dirname "$0")/environment.sh"
 install test
-audio="${1:-$checkout/whisper_ane/assets/sample.wav}"
-status=0
+model="${1:-base}"
+audio="${2:-$checkout/whisper_ane/assets/sample.wav}"
+failed=()
 
+# A step that fails is a finding, so the report shows it and goes on.
 section() {
-    printf '\n## %s\n\n```\n' "$1"
+    local title="$1"
     shift
-    "$@" 2>&1 || { status=1; echo "(failed)"; }
+    echo "$title..." >&2
+    printf '\n## %s\n\n```\n' "$title"
+    "$@" 2>&1 || failed+=("$title")
     printf '```\n'
 }
 
+# It fails where there is no Neural Engine, as in a virtual machine, which is no fault of ours.
+doctor() {
+    whisper-ane doctor "$model" || true
+}
+
 echo "# whisper-ane $(git -C "$checkout" describe --always --dirty 2>/dev/null), $(date +%F)"
+echo
+echo "$(sysctl -n machdep.cpu.brand_string), macOS $(sw_vers -productVersion), $(python -V), $model"
+section "Self-check" whisper-ane generate "$model"
+if [ "${#failed[@]}" -gt 0 ]; then
+    section "A model for the CPU instead" whisper-ane generate "$model" --cpu-only
+fi
+section "Inside Core ML and around it" whisper-ane bench "$model"
+section "Threads and batch sizes" python "$checkout/scripts/sweep.py" "$model" "$audio"
+section "Doctor" doctor
+section "Whole commands" python "$checkout/scripts/mac_peers.py" "$model" "$audio"
 section "Tests on real Core ML" python -m pytest -q -m mac --rootdir "$checkout" "$checkout/tests"
-section "generate" whisper-ane generate base
-section "bench" whisper-ane bench base
-# doctor fails where there is no Neural Engine, as in a virtual machine. That is a finding.
-section "doctor" sh -c "whisper-ane doctor base || true"
-section "Whole commands" python "$checkout/scripts/mac_peers.py" "$audio"
-exit "$status"
+
+if [ "${#failed[@]}" -gt 0 ]; then
+    printf '\nFailed: %s.' "${failed[@]}"
+    echo
+    exit 1
+fi
+printf '\nEvery step passed.\n'

@@ -1,4 +1,4 @@
-"""What the runtime costs an app. Usage: footprint.py [sharing] [start] [memory] [weights]"""
+"""What it costs an app. Usage: footprint.py [sharing] [start] [memory] [worker] [weights]"""
 
 import argparse
 import compileall
@@ -92,12 +92,14 @@ def sharing() -> None:
     )
 
 
-def start() -> None:
-    def until_ready(source: str) -> float:
-        began = time.perf_counter()
-        subprocess.run([sys.executable, "-c", f"{source}; import os; os._exit(0)"], check=True)
-        return time.perf_counter() - began
+def until_ready(source: str) -> float:
+    began = time.perf_counter()
+    command = [sys.executable, "-c", f"{source}; import os; os._exit(0)"]
+    subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
+    return time.perf_counter() - began
 
+
+def start() -> None:
     compileall.compile_dir(whisper_ane.__path__[0], quiet=1)  # as pip did for the peer
     sources = {"whisper-ane": LOAD_OURS, "faster-whisper": load_faster()}
     times = interleaved(
@@ -128,11 +130,29 @@ def memory() -> None:
     print_table(["Peak memory, MB", "whisper-ane run", "faster-whisper, unbatched"], rows)
 
 
+def worker() -> None:
+    """What Core ML's worker process adds, before it loads a model: a Mac's run pays this too."""
+    source = (
+        "import whisper_ane.encoder.coreml.worker; "
+        "from whisper_ane.encoder.coreml.runtime import import_coremltools; "
+        "import_coremltools(simulated=False)"
+    )
+    sources = {"the program": LOAD_OURS, "its worker": source}
+    trials = {name: functools.partial(until_ready, each) for name, each in sources.items()}
+    times = interleaved(trials, RUNS)
+    peaks = [peak_of_run("base", recordings("long")[0].path), peak_megabytes("-c", source)]
+    rows = [
+        [name, f"{times[name]:.2f}", f"{mb:.0f}"] for name, mb in zip(times, peaks, strict=True)
+    ]
+    rows.append(["both", f"{sum(times.values()):.2f}", f"{sum(peaks):.0f}"])
+    print_table(["base", "Seconds to start", "Peak memory, MB"], rows)
+
+
 def weights() -> None:
     items, rows = recordings("long"), []
     for name in ("tiny", "base", "small"):
-        for kind, label in (("q8_0", name), ("f16", f"{name}-f16")):
-            path = whisper_ane.generate(name, label, decoder_weights=kind)
+        for kind, label in (("q8_0", f"{name}-q8_0"), ("f16", f"{name}-f16")):
+            path = whisper_ane.generate(name, label, decoder_weights=kind, cpu_only=True)
             model = whisper_ane.load_model(path, "cpu", peers.THREADS)
             texts = [model.transcribe(item.path, language="en").text for item in items]
             ms = interleaved({kind: our_decoding(model, windows_of_long(8))}, RUNS)[kind]
@@ -145,7 +165,7 @@ def weights() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sharing, start, memory, weights)}
+    parts = {part.__name__: part for part in (sharing, start, memory, worker, weights)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     for chosen in parser.parse_args().parts:

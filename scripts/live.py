@@ -36,10 +36,13 @@ def main(name: str = "base") -> None:
     model, items = whisper_ane.load_model(name, threads=peers.THREADS), recordings("long")
     model.warm_up()
     from_files, from_live, rows, delays = [], [], [], []
+    cpu = 0.0
     for item in items:
         result = model.transcribe(item.path, language="en", word_timestamps=True)
         spoken = [word for segment in result.segments for word in segment.words]
-        heard = listen(model, whisper_ane.load_audio(item.path))
+        audio, began = whisper_ane.load_audio(item.path), time.process_time()
+        heard = listen(model, audio)
+        cpu += time.process_time() - began
         sides = [word.word.strip() for word in spoken], [word for word, _ in heard]
         for a, b, size in SequenceMatcher(None, *sides, autojunk=False).get_matching_blocks():
             delays += [heard[b + i][1] - spoken[a + i].end for i in range(size)]
@@ -50,7 +53,8 @@ def main(name: str = "base") -> None:
     rows.append(["all", *(f"{error_rate(items, texts):.2f}" for texts in (from_files, from_live))])
     print_table(["Chapter", "Word error rate, file", "Word error rate, live"], rows)
     median, slow = np.percentile(delays, [50, 95])
-    print(f"From a word's end to its commit: median {median:.1f} s, 95th percentile {slow:.1f} s")
+    print(f"From a word's end to its commit: median {median:.2f} s, 95th percentile {slow:.2f} s")
+    print(f"CPU time: {cpu:.0f} s for {sum(item.seconds for item in items):.0f} s of audio")
 
 
 if __name__ == "__main__":

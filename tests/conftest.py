@@ -1,16 +1,20 @@
 import os
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import whisper_ane
+from scripts import speech_set
+from tests.mock_hub import TOKEN, MockHub
 from whisper_ane.common import machine
 from whisper_ane.common.control import Control
 from whisper_ane.common.files import locked, replacing
 from whisper_ane.generator.readers import read_checkpoint
 from whisper_ane.generator.sources import Source
+from whisper_ane.speakers import models
 
 settings.register_profile(
     "seeded",
@@ -23,6 +27,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 if "PYTEST_XDIST_WORKER" in os.environ:  # the other test process has the other core
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The quick subset makes no bundle, which alone takes from 10 s to a minute."""
+    for item in items:
+        if {"mini_source", "tiny_path", "tiny_cpu_path", "base_path", "base_en_path"} & {
+            *item.fixturenames
+        }:
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_runtest_setup(item):
@@ -141,3 +155,25 @@ def exact_tiny(tiny_cpu_path):
 def base(base_path):
     with whisper_ane.load_model(base_path, "cpu", threads=1) as model:
         yield model
+
+
+@pytest.fixture(scope="session")
+def speaker_model():
+    """The hub's own, unless the environment names a copy or one lies beside the speech set."""
+    copy = speech_set.FOLDER.parent / "speakers/campplus.onnx"
+    if copy.exists():
+        os.environ.setdefault(models.MODEL_VARIABLE, str(copy))
+    return models.find_embedding_model(None, Control())
+
+
+@pytest.fixture
+def mock_hub(tmp_path, monkeypatch):
+    """For child processes: the hub's client reads its settings once."""
+    with MockHub() as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setenv("HF_TOKEN", TOKEN)
+        monkeypatch.delenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", raising=False)
+        yield hub
+        hub.shutdown()

@@ -19,7 +19,7 @@ jobs:
       matrix:
         include:
           - { os: macos-15, python: "3.11" }
-          - { os: macos-latest, python: "3.13" }
+          - { os: macos-latest, python: "3.14" }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -15,9 +15,12 @@ from whisper_ane.generator.lint import lint
 from whisper_ane.generator.readers import huggingface, read_checkpoint
 from whisper_ane.generator.sources import Source
 
+pytestmark = pytest.mark.slow
+
 
 def build_tiny(folder, encoder_weights="f16"):
     options = {"decoder_weights": "q8_0", "encoder_weights": encoder_weights, "cpu_encoder": False}
+    options["short_windows"] = False
     build(folder, Control(), Source.parse("tiny").to_record(), options, speech_check=True)
 
 
@@ -37,7 +40,7 @@ def test_swapped_attention_names_fail_the_speech_test(tmp_path, monkeypatch):
 
 
 def test_an_overflowing_norm_is_caught(tmp_path, monkeypatch):
-    monkeypatch.setattr(reference, "_SAFE_DEVIATION", 1e9)
+    monkeypatch.setattr(reference, "norm_scale", lambda largest, spread: 1.0)
     monkeypatch.setattr("whisper_ane.common.machine.is_apple_silicon", lambda: False)
     with pytest.raises(ModelError, match="overflow fp16"):
         build_tiny(tmp_path)
@@ -88,7 +91,7 @@ def test_our_layers_equal_apple_s_reference_layers():
 
     norm, gain = LayerNormANE(384), torch.tensor(weights[f"{name}_ln.weight"])
     norm.weight.copy_(gain), norm.bias.copy_(torch.tensor(weights[f"{name}_ln.bias"]) / gain)
-    for shrink in (1, 1 / 8):
+    for scale in (1, 1 / 8):
         np.testing.assert_allclose(
-            ane_layers.LayerNorm(weights, f"{name}_ln", shrink)(x), norm(x), atol=1e-4
+            ane_layers.LayerNorm(weights, f"{name}_ln", scale)(x), norm(x), atol=1e-4
         )

@@ -1,11 +1,9 @@
-import http.server
+import functools
 import importlib.util
-import json
 import resource
 import shutil
 import signal
 import sys
-import threading
 
 import pytest
 import torch
@@ -28,7 +26,10 @@ from tests.support import (
     words,
 )
 from whisper_ane import CoreMLError, ModelError, OptionError, load_model
+from whisper_ane.bundle import store
 from whisper_ane.common.files import digest_of, files_under, stamp_of
+
+pytestmark = pytest.mark.slow
 
 
 def contents(folder):
@@ -44,21 +45,48 @@ print(whisper_ane.generate("tiny", decoder_weights="f16"), "torch" in sys.module
 
 
 def test_a_changed_graph_option_or_source_means_work(mini_copy, mini_source, monkeypatch):
-    monkeypatch.setitem(sys.modules, "safetensors", None)  # so work stops at once, asking for it
-    assert whisper_ane.generate(mini_source) == mini_copy
+    monkeypatch.setitem(sys.modules, "whisper", None)  # so work stops at once, asking for it
+    generate = functools.partial(whisper_ane.generate, short_windows=False)
+    assert generate(mini_source) == mini_copy
     with pytest.raises(ModelError, match=r"pip install '\.\[generate\]'"):
-        whisper_ane.generate(mini_source, encoder_weights="int8")
+        generate(mini_source, encoder_weights="int8")
     with pytest.raises(OptionError, match="another --name"):
-        whisper_ane.generate(shutil.copytree(mini_source, mini_copy.parent.parent / "mini"))
-    monkeypatch.setattr("whisper_ane.generator.generating.GRAPH_VERSION", 2)
+        generate(shutil.copytree(mini_source, mini_copy.parent.parent / "mini"))
+    monkeypatch.setattr("whisper_ane.generator.generating.GRAPH_VERSION", 99)
     with pytest.raises(ModelError, match=r"\[generate\] extra"):
-        whisper_ane.generate(mini_source)
+        generate(mini_source)
+
+
+def test_ds_store_in_the_source_folder_means_no_work(mini_source, home, tmp_path):
+    source = shutil.copytree(mini_source, tmp_path / "source")
+    options = {"cpu_only": True, "skip_speech_check": True}
+    before = stamp_of(whisper_ane.generate(source, **options))
+    (source / ".DS_Store").write_bytes(b"Finder was here")
+    assert stamp_of(whisper_ane.generate(source, **options)) == before
+
+
+def test_a_later_generate_completes_a_cpu_bundle_under_a_model_that_is_open(mini_source, home):
+    path = whisper_ane.generate(mini_source, cpu_only=True, skip_speech_check=True)
+    decoder, options = (path / "decoder.ggml").stat().st_ino, {"temperature": 0, "sample_len": 4}
+    with load_model(path, "cpu") as model:
+        assert not list(path.glob("*.mlpackage"))
+        whisper_ane.generate(mini_source, short_windows=False, skip_speech_check=True)
+        assert model.transcribe(TRAIN, **options) == load_model(path).transcribe(TRAIN, **options)
+    assert list(path.glob("*.mlpackage")) and (path / "decoder.ggml").stat().st_ino == decoder
+
+
+def test_base_en_passes_its_self_check_and_its_short_packages_share_their_weights(base_en_path):
+    divergences = store.open_folder(base_en_path).manifest.divergences
+    assert divergences.keys() == {"cpu", "core_ml", "core_ml_short"}
+    assert max(divergences.values()) < 0.005
+    weights = [path.stat().st_ino for path in base_en_path.rglob("weight.bin")]
+    assert len(weights) == 2 * len(set(weights)) == 4
 
 
 def test_tiny_from_the_hub_a_pt_and_a_ggml_file(tiny_path, tiny, home, tmp_path):
     seen = []
     from_pt = whisper_ane.generate(
-        save_pt(openai_tiny(), tmp_path / "my tiny.pt"), on_progress=seen.append
+        save_pt(openai_tiny(), tmp_path / "my tiny.pt"), cpu_only=True, on_progress=seen.append
     )
     texts = {
         model.transcribe(TRAIN).text
@@ -87,7 +115,8 @@ def test_other_shapes_through_the_simulator(home, tmp_path, shape, weights, tole
     path = whisper_ane.generate(
         tmp_path / "other", decoder_weights="f16", encoder_weights=weights, skip_speech_check=True
     )
-    assert len(list(path.glob("*.mlpackage"))) == (3 if 7 in shape.values() else 2)
+    stages = 3 if 7 in shape.values() else 2
+    assert len(list(path.glob("*.mlpackage"))) == 2 * len(list(path.glob("short-*"))) == 2 * stages
     with load_model(path, "simulator", kernels="numpy", compute_units="cpu") as model:
         network = model.engine.decoder.network
         states = network.forward([tokens], network.new_cache([model.encode(clip(TRAIN))], 3))
@@ -140,62 +169,26 @@ def test_coremltools_without_native_modules_is_noticed_before_any_download(
     monkeypatch.setattr(
         importlib.util, "find_spec", lambda name: spec if name == "coremltools" else find(name)
     )
-    with pytest.raises(CoreMLError, match=r"Python 3\.11 to 3\.13"):
-        load_model("medium")
+    with pytest.raises(CoreMLError, match="without its native modules"):
+        whisper_ane.generate("medium")
     assert not home.exists()
 
 
 @pytest.fixture
-def hub(mini_source, tmp_path, monkeypatch):
-    """A stand-in for Hugging Face with one private model. Yields the requests that it got."""
-    requests = []
-
-    class Hub(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            requests.append(self.path)
-            status, headers, body = 200, {"X-Repo-Commit": "a" * 40}, b""
-            if "/gated" in self.path:
-                status, headers = 403, {"X-Error-Code": "GatedRepo"}
-            elif "/private" not in self.path or self.headers["Authorization"] != "Bearer hf_mine":
-                status, headers = 404, {"X-Error-Code": "RepoNotFound"}
-            elif "/v2" not in self.path:
-                status, headers = 404, {"X-Error-Code": "RevisionNotFound"}
-            elif self.path.startswith("/api/"):
-                body = json.dumps(
-                    [
-                        {"type": "file", "path": p.name, "size": 1, "oid": "0"}
-                        for p in mini_source.iterdir()
-                    ]
-                ).encode()
-            else:
-                file = mini_source / self.path.rpartition("/")[2]
-                headers["ETag"], body = digest_of(file), file.read_bytes()
-            self.send_response(status)
-            for pair in {**headers, "Content-Length": len(body)}.items():
-                self.send_header(*pair)
-            self.end_headers()
-            self.wfile.write(body * (self.command == "GET"))
-
-        do_HEAD = do_GET
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-        monkeypatch.setenv("HF_TOKEN", "hf_mine")
-        monkeypatch.delenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", raising=False)
-        yield requests
-        server.shutdown()
+def hub(mock_hub, mini_source):
+    """It has one private model. Gives the requests that it got."""
+    mock_hub.files = {f"/me/private/resolve/v2/{p.name}": p for p in mini_source.iterdir()}
+    return mock_hub.requests
 
 
 def test_a_hub_id_with_a_revision_and_a_token_then_no_more_requests(hub, home):
     seen = []
     whisper_ane.generate(
-        "me/private", revision="v2", skip_speech_check=True, on_progress=seen.append
+        "me/private", revision="v2", cpu_only=True, skip_speech_check=True, on_progress=seen.append
     )
     assert any(p.stage == "download" and p.done == p.total > 1e6 for p in seen)
     hub.clear()
-    cli("generate", "me/private", "--revision", "v2")
+    cli("generate", "me/private", "--revision", "v2", "--cpu-only")
     cli("run", TRAIN, "--model", "me/private", "--temperature", "1")
     assert not hub
 

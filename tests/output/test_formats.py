@@ -4,19 +4,19 @@ import csv
 import html
 import io
 import json
-import re
-from itertools import pairwise
+import zipfile
+from xml.etree import ElementTree
 
 import pylrc
+import pysubs2
 import pytest
 import srt
 import webvtt
-from hypothesis import given
-from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
+from tests.output.helpers import segment
 from tests.support import ffmpeg
-from whisper_ane import Result, Segment, Word, render
-from whisper_ane.output.subtitles import width_of
+from whisper_ane import Result, Turn, render
 
 AWKWARD = [
     '"Quoted", with commas',
@@ -26,30 +26,14 @@ AWKWARD = [
     "=1+1",
     "-2",
     "[00:09.00] x",
+    "{y} *a* _b_ `c` [d](e) ~~f~~",
 ]
+NAMES = ["<i>Ann</i>", "**Bob** & {co}"]
 
 
-def segment(text, start, end, words=None):
-    made = Segment(0, 0, start, end, text, [], 0, 0, 1, 0)
-    if words is not None:
-        made["words"] = words
-    return made
-
-
-def spoken(text, pace=0.3):
-    """A word per `pace` seconds, where | is a pause of two."""
-    words, now = [], 0.0
-    for word in text.split():
-        words += [] if word == "|" else [Word(f" {word}", now, now + pace, 1)]
-        now += 2 if word == "|" else pace
-    return Result([segment("".join(word.word for word in words), 0, now, words)], "en", now)
-
-
-def cues(result, **layout):
-    return [
-        (c.start.total_seconds(), c.end.total_seconds(), c.content)
-        for c in srt.parse(render(result, "srt", **layout))
-    ]
+def plain(text):
+    """Without what a format that has no escapes needs in their place."""
+    return text.translate(str.maketrans("｛｝", "{}", "\u2060")).split()
 
 
 def table(text, **dialect):
@@ -74,13 +58,15 @@ RESULT = Result(
     [segment(f" {text}", 3.0 * i, 3.0 * i + 1) for i, text in enumerate(AWKWARD)], "en", 30
 )
 
+TALK = Result(
+    [segment(s.text, s.start, s.end, speaker=NAMES[i % 2]) for i, s in enumerate(RESULT.segments)],
+    "en",
+)
+
 
 @pytest.mark.parametrize("name", READERS)
 def test_text_stays_text(name):
-    found = [
-        (start, text.replace("\u2060", "").split())
-        for start, text in READERS[name](render(RESULT, name))
-    ]
+    found = [(start, plain(text)) for start, text in READERS[name](render(RESULT, name))]
     assert found == [(3 * index, text.split()) for index, text in enumerate(AWKWARD)]
 
 
@@ -99,53 +85,56 @@ def test_ffmpeg_sees_no_markup(name, tmp_path):
     assert styled.count("Dialogue:") == len(AWKWARD) and "<b>bold</b>" in styled
 
 
-@given(
-    st.lists(st.text("abcé日。,.|", min_size=1, max_size=50), min_size=1, max_size=60),
-    st.floats(0.05, 1.5),
-    st.integers(8, 50),
-    st.integers(1, 3),
-)
-def test_any_speech_fits_the_limits_and_loses_nothing(texts, pace, width, lines):
-    result = spoken(" ".join(texts), pace)
-    found = cues(result, max_line_width=width, max_line_count=lines)
-    assert "".join("".join(text.split()) for *_, text in found) == result.text.replace(" ", "")
-    assert all(0 < end - start <= 7.001 for start, end, _ in found)
-    assert all(a[1] <= b[0] for a, b in pairwise(found))
-    assert all(
-        text.count("\n") < lines and max(map(width_of, text.split("\n"))) <= width
-        for *_, text in found
-    )
+def test_a_subtitle_editor_hides_nothing_as_a_tag():
+    events = pysubs2.SSAFile.from_string(render(RESULT, "srt"))
+    assert [plain(event.plaintext) for event in events] == [text.split() for text in AWKWARD]
 
 
-def test_cues_break_at_sentences_clauses_and_pauses():
-    text = """Mr. Brown is here. When the evening train finally came into the station,
-    nobody on the platform looked up at all and | then it left."""
-    found = cues(spoken(text))
-    assert [text.replace("\n", " ") for *_, text in found] == [
-        "Mr. Brown is here.",
-        "When the evening train finally came into the station,",
-        "nobody on the platform looked up at all and",
-        "then it left.",
+def test_markdown_holds_no_markup_but_its_own():
+    _, *paragraphs = [
+        t
+        for t in MarkdownIt("gfm-like", {"linkify": False}).parse(render(TALK, "md"))
+        if t.type == "inline"
     ]
-    assert found[-1][0] - found[-2][1] == pytest.approx(2, abs=0.01)
+    assert len(paragraphs) == len(AWKWARD)
+    for paragraph, said in zip(paragraphs, TALK.segments, strict=True):
+        marks = [token.type for token in paragraph.children if token.type != "text"]
+        shown = "".join(token.content for token in paragraph.children)
+        assert marks == ["strong_open", "strong_close"]
+        assert shown == f"{said.speaker} (0:00:{said.start:02.0f}) {' '.join(said.text.split())}"
 
 
-def test_cjk_gets_half_the_characters_and_no_line_begins_with_a_mark():
-    text = "今日はとても良い天気ですね、皆さんは何をして過ごしますか。" * 3
-    lines = [
-        line
-        for *_, cue in cues(Result([segment(text, 0, 15)], "ja", 15))
-        for line in cue.split("\n")
+def test_a_word_document_has_names_times_and_text():
+    with zipfile.ZipFile(io.BytesIO(render(TALK, "docx"))) as archive:
+        body = ElementTree.fromstring(archive.read("word/document.xml"))
+    _, *paragraphs = [[t.text for t in p.iterfind(".//{*}t")] for p in body.iterfind(".//{*}p")]
+    assert paragraphs == [
+        [f"{s.speaker}  ", f"0:00:{s.start:02.0f}", " ".join(s.text.split())] for s in TALK.segments
     ]
-    assert "".join(lines) == text
-    assert all(len(line) <= 21 and line[0] not in "、。" for line in lines)
 
 
-def test_words_per_line_and_highlighting():
-    result = spoken("one two three four")
-    assert [text for *_, text in cues(result, max_words_per_line=2)] == ["one two", "three four"]
-    lit = [
-        (start, *re.findall("<u>(.*)</u>", text))
-        for start, _, text in cues(result, highlight_words=True)
+def test_pyannote_reads_the_rttm(tmp_path):
+    from pyannote.database.util import load_rttm
+
+    turns = [Turn(0.5, 2.0, "Ann Lee"), Turn(1.5, 3.25, "SPEAKER_01")]
+    result = Result(TALK.segments, "en", turns=turns, audio="my talk.wav")
+    (tmp_path / "a.rttm").write_text(render(result, "rttm"))
+    tracks = load_rttm(tmp_path / "a.rttm")["my_talk"].itertracks(yield_label=True)
+    assert [(*span, who) for span, _, who in tracks] == [
+        (0.5, 2, "Ann_Lee"),
+        (1.5, 3.25, "SPEAKER_01"),
     ]
-    assert lit == [(0, "one"), (0.3, "two"), (0.6, "three"), (0.9, "four")]
+
+
+@pytest.mark.parametrize("name", sorted(READERS.keys() - {"json"}))
+def test_a_speaker_s_name_is_shown_and_stays_text(name):
+    texts = [plain(text) for _, text in READERS[name](render(TALK, name, max_line_width=99))]
+    assert texts == [f"[{s.speaker}] {s.text}".split() for s in TALK.segments]
+
+
+def test_paragraphs_end_at_sentences_and_are_of_a_readable_length():
+    sentence = " This sentence has a usual length, and it is followed by another."
+    segments = [segment(sentence, 4 * n + 5 * (n > 1), 4 * n + 5 * (n > 1) + 4) for n in range(40)]
+    _, first, *rest = render(Result(segments, "en"), "md").strip().split("\n\n")
+    assert first == f"(0:00:00){sentence * 2}"  # a long pause follows it
+    assert len(rest) >= 3 and all(len(text) < 800 and text.endswith(".") for text in rest)

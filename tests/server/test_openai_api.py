@@ -169,3 +169,12 @@ def test_a_body_that_is_no_upload_is_400(url):
     for body in ({"json": {"file": "a.wav"}}, {"data": {"file": "a.wav"}}, broken):
         answer = httpx.post(f"{url}/v1/audio/transcriptions", **body)
         assert answer.status_code == 400 and answer.json()["error"]["message"]
+
+
+@pytest.mark.slow
+def test_diarized_json_whole_and_streamed(client, speaker_model):
+    options = {"response_format": "diarized_json", "model": "gpt-4o-transcribe-diarize"}
+    reply = ask(client, **options, chunking_strategy="auto")
+    assert words(reply.text) == TRAIN_WORDS and len({s.speaker for s in reply.segments}) == 1
+    events = [e for e in ask(client, **options, stream=True) if e.type == "transcript.text.segment"]
+    assert [(e.speaker, e.text) for e in events] == [(s.speaker, s.text) for s in reply.segments]

@@ -4,9 +4,14 @@ import shutil
 import sys
 import zipfile
 
-from tests.support import ROOT, TRAIN, TRAIN_WORDS, run, tool, words
+import pytest
+
+from tests.support import COMMAND, ROOT, TRAIN, TRAIN_WORDS, python, run, tool, words
 from whisper_ane.common.files import stamp_of
 
+pytestmark = pytest.mark.slow
+
+WITHOUT_TORCH = "import sys; sys.modules.update(torch=None, whisper=None, coremltools=None)"
 # Started with no way to open a network connection, as is its worker.
 NO_NETWORK = """
 import sys
@@ -34,7 +39,7 @@ window.mainloop()
 """
 
 
-def test_a_wheel_does_the_main_job_outside_the_checkout(tiny_path, tmp_path):
+def test_a_wheel_gives_a_first_transcript_without_torch(home, tmp_path):
     ignored = shutil.ignore_patterns(".*", "*.so", "build", "*.egg-info", "tests", "docs")
     source, pip = (
         shutil.copytree(ROOT, tmp_path / "source", ignore=ignored),
@@ -43,13 +48,13 @@ def test_a_wheel_does_the_main_job_outside_the_checkout(tiny_path, tmp_path):
     run(*pip, "wheel", "--no-deps", source, "-w", tmp_path)
     (wheel,) = tmp_path.glob("*-cp311-abi3-*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
-    script = """import sys, whisper_ane, whisper_ane.audio.sample as sample
-model = whisper_ane.load_model(sys.argv[1])
-print(whisper_ane.__file__, model.kernels, model.transcribe(sample.SAMPLE_PATH).text, sep="\\n")"""
-    place, kernels, text = run(
-        sys.executable, "-c", script, tiny_path, cwd=tmp_path / "site"
-    ).stdout.splitlines()
-    assert place.startswith(str(tmp_path)) and kernels != "numpy" and words(text) == TRAIN_WORDS
+    (tmp_path / "site/sitecustomize.py").write_text(WITHOUT_TORCH)
+    outside = {"cwd": tmp_path, "env": {"PYTHONPATH": str(tmp_path / "site")}}
+    done = run(*COMMAND, "run", TRAIN, "--model", "tiny", **outside)
+    assert words(done.stdout) == TRAIN_WORDS and "[generate]" in done.stderr
+    script = "import whisper_ane as w; print(w.load_model('tiny').kernels, w.__file__)"
+    kernels, place = python(script, **outside).stdout.split(maxsplit=1)
+    assert place.startswith(str(tmp_path)) and kernels != "numpy"
     assert (tmp_path / "site/whisper_ane/py.typed").exists()
 
 

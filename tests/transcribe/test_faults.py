@@ -24,6 +24,7 @@ from tests.support import (
     words,
 )
 from whisper_ane import load_audio, render
+from whisper_ane.bundle.stock import is_turbo
 from whisper_ane.decoder import decoding
 from whisper_ane.transcribe import style
 
@@ -145,9 +146,8 @@ def test_a_model_that_drops_its_style_without_a_prompt_keeps_it(tiny, monkeypatc
 
 
 def test_translating_with_turbo_warns(tiny, monkeypatch, caplog):
-    from whisper_ane.bundle.stock import is_turbo
-
-    turbo = {"n_vocab": 51866, "n_text_state": 1280, "n_text_layer": 4}
+    turbo = {"n_audio_state": 1280, "n_audio_head": 20, "n_text_head": 20}
+    turbo |= {"n_vocab": 51866, "n_text_state": 1280, "n_text_layer": 4}
     assert is_turbo(replace(tiny.dimensions, **turbo)) and not is_turbo(tiny.dimensions)
     monkeypatch.setattr(decoding, "is_turbo", lambda dimensions: True)
     tiny.transcribe(THANKS, task="translate")

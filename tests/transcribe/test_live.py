@@ -138,3 +138,9 @@ def test_poll_does_not_wait_and_cancel_ends_the_stream(tiny):
         assert words(committed(until(live.poll))) == WEATHER_WORDS
         cancel.set()
         assert list(live) == []
+
+
+def test_a_word_that_is_misheard_early_is_not_committed(tiny):
+    """From its first second, tiny takes "The morning" for "Good morning"."""
+    updates = dictate(tiny, clip(TRAIN), 1)
+    assert words(committed(updates)) == TRAIN_WORDS

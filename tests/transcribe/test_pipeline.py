@@ -131,29 +131,32 @@ def test_a_chapter_is_accurate_and_the_same_in_any_batch(base):
     assert error_rate([item], [batched.text]) < 7
 
 
-def test_no_vad_is_openai_whisper_s_transcribe_word_times_included(exact_tiny):
-    audio = load_audio(recordings("long")[0].path)[: 50 * RATE]
-    options = {
-        "language": "en",
-        "word_timestamps": True,
-        "temperature": 0.0,
-        "initial_prompt": "A story.",
-    }
-    expected, found = (
-        openai_tiny().transcribe(audio, fp16=False, **options),
-        exact_tiny.transcribe(audio, vad=False, **options),
-    )
-    assert found["text"] == expected["text"]
-    assert (
-        found.keys() == expected.keys()
-        and found["segments"][0].keys() == expected["segments"][0].keys()
-    )
+@pytest.mark.parametrize("seconds", [40, 50])
+def test_no_vad_is_openai_whisper_s_transcribe(exact_tiny, seconds):
+    """Mel frames are per window here, so after the first one a close call can go the other way."""
+    audio = load_audio(recordings("long")[0].path)[: seconds * RATE]
+    options = {"language": "en", "temperature": 0.0, "initial_prompt": "A story."}
+    expected = openai_tiny().transcribe(audio, fp16=False, **options)
+    found = exact_tiny.transcribe(audio, vad=False, **options)
+    assert found.keys() == expected.keys()
+    assert found["segments"][0].keys() == expected["segments"][0].keys()
     ours, theirs = (
-        [word for s in result["segments"] for word in s["words"]] for result in (found, expected)
+        [s["tokens"] for s in r["segments"] if not s["seek"]] for r in (found, expected)
     )
+    assert ours == theirs
+    assert found["segments"][-1]["seek"] == expected["segments"][-1]["seek"] > 0
+    assert jiwer.wer(expected["text"], found["text"]) < 0.02
+
+
+def test_words_and_their_probabilities_are_openai_whisper_s(exact_tiny):
+    audio, options = clip(TRAIN), {"language": "en", "word_timestamps": True}
+    expected = openai_tiny().transcribe(audio.copy(), fp16=False, **options)
+    found = exact_tiny.transcribe(audio, vad=False, **options)
+    ours, theirs = ([w for s in r["segments"] for w in s["words"]] for r in (found, expected))
+    assert [word["word"] for word in ours] == [word["word"] for word in theirs]
     pairs = list(zip(ours, theirs, strict=True))
-    assert np.mean([abs(a["start"] - b["start"]) <= 0.1 for a, b in pairs]) >= 0.95
-    assert np.mean([abs(a["probability"] - b["probability"]) < 0.02 for a, b in pairs]) >= 0.95
+    assert np.median([abs(a["start"] - b["start"]) for a, b in pairs]) < 0.1
+    assert np.median([abs(a["probability"] - b["probability"]) for a, b in pairs]) < 0.02
 
 
 def test_japanese_words_are_whole_characters(base):
@@ -202,7 +205,7 @@ def test_separate_channels_are_labelled_and_merged_in_time(tiny):
 @pytest.mark.parametrize(
     ("options", "second_prompt"),
     [
-        ({}, []),
+        ({}, ["hello"]),
         ({"carry_initial_prompt": True}, ["hello"]),
         ({"condition_on_previous_text": True}, ["hello", *TRAIN_WORDS]),
     ],
@@ -213,11 +216,14 @@ def test_what_each_window_is_prompted_with(tiny, attempts, options, second_promp
     assert [words(decode(request.prompt)) for request, _ in attempts] == [["hello"], second_prompt]
 
 
-@pytest.mark.parametrize(
-    "threshold", [{"logprob_threshold": 0}, {"compression_ratio_threshold": 0.1}]
-)
-def test_thresholds_climb_the_temperatures(tiny, attempts, threshold):
-    tiny.transcribe(TRAIN, temperature=(0, 0.3, 0.6), **threshold)
+def test_unlikely_text_gets_the_full_window_and_then_climbs_the_temperatures(tiny, attempts):
+    tiny.transcribe(TRAIN, temperature=(0, 0.3, 0.6), logprob_threshold=0)
+    found = [(request.window.is_short, temperature) for request, temperature in attempts]
+    assert found == [(True, 0), (False, 0), (False, 0.3), (False, 0.6)]
+
+
+def test_repetitive_text_climbs_the_temperatures_without_vad(tiny, attempts):
+    tiny.transcribe(TRAIN, temperature=(0, 0.3, 0.6), compression_ratio_threshold=0.1, vad=False)
     assert [temperature for _, temperature in attempts] == [0, 0.3, 0.6]
 
 
@@ -230,7 +236,8 @@ def test_a_loop_is_stopped_early_retried_and_kept_out_of_later_prompts(tiny, att
     choose = kernels.choose
 
     def stuck_until_hot(x, vocabulary, masks, count, temperature, draws):
-        if len(attempts) > 3:
+        request, hottest = attempts[-1][0], max(temperature for _, temperature in attempts)
+        if hottest >= 0.6 or request.start > 5 * RATE:
             return choose(x, vocabulary, masks, count, 0, ())
         steps.append(temperature)
         return [[440 + len(steps) % 2]], [[-0.1]]

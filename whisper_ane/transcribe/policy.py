@@ -162,7 +162,7 @@ class Policy:
             return None
         if halves := _halves(evidence):
             return Split(halves, "the text is repetitive")
-        if attempt.result.ending == "loop":
+        if attempt.result.ending == "loop" and attempt.method.stop_loops:
             return Retry(replace(attempt.method, stop_loops=False), "it may end by itself")
         return None
 

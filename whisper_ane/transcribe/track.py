@@ -10,7 +10,6 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
-from whisper_ane.audio.vad import SOUND
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import WhisperAneError
 from whisper_ane.decoder.cache import EncodedWindow
@@ -202,8 +201,8 @@ class Track:
         return verdict if isinstance(verdict, Split) else None
 
     def _skip(self, window: Window, skip: Skip) -> None:
-        if window.speech_seconds or (window.levels > SOUND).any():
-            start, end = (round(window.offset + at, 2) for at in (skip.start, window.duration))
+        if sound := window.sound_after(skip.start):
+            start, end = (round(window.offset + at, 2) for at in sound)
             skipped = [*self._step.skipped, Skipped(start, end, skip.reason)]
             self._step = self._step._replace(skipped=skipped)
 

@@ -10,7 +10,7 @@ from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.conditioning import sound_levels
 from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.silero import CHUNK
-from whisper_ane.audio.vad import CHUNK_SECONDS, PAUSE, SPEECH, chunks, seconds_of
+from whisper_ane.audio.vad import CHUNK_SECONDS, PAUSE, SOUND, SPEECH, chunks, seconds_of
 from whisper_ane.kernels.operands import Floats
 
 
@@ -65,6 +65,16 @@ class Window:
         """Seconds into the window before which no text can lie."""
         heard = np.flatnonzero(self.speech > PAUSE)
         return (int(heard[0]) + 0.5) * CHUNK_SECONDS if self.speech_seconds else 0.0
+
+    def sound_after(self, start: float) -> tuple[float, float] | None:
+        """From the first sound or speech after that second to the last. None for silence."""
+        first = chunks(start)
+        loud, spoken = self.levels[first:] > SOUND, self.speech[first:] > SPEECH
+        heard = first + np.union1d(np.flatnonzero(loud), np.flatnonzero(spoken))
+        if not len(heard):
+            return None
+        begin, end = int(heard[0]) * CHUNK_SECONDS, int(heard[-1] + 1) * CHUNK_SECONDS
+        return max(start, begin), min(end, self.duration)
 
     def part(self, start: float, end: float) -> "Window":
         """The window between those seconds of this one."""

@@ -1,0 +1,120 @@
+"""`diarize=True`, with real models and real voices."""
+
+import hashlib
+import json
+import sys
+import threading
+
+import numpy as np
+import pytest
+from pyannote.core import Annotation, Segment
+from pyannote.metrics.diarization import DiarizationErrorRate
+
+from tests.support import RATE, THANKS, cli, noise, python, recordings
+from whisper_ane import ModelError, OptionError, load_audio, load_result, render
+from whisper_ane.speakers import diarizer, models
+from whisper_ane.transcribe.journal import Journal
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("speaker_model")]
+SECONDS = 70
+OPTIONS = {"language": "en", "diarize": True}
+
+
+def annotation(turns):
+    found = Annotation()
+    for number, (start, end, speaker) in enumerate(turns):
+        found[Segment(start, end), number] = speaker
+    return found.crop(Segment(0, SECONDS))
+
+
+@pytest.fixture(scope="module")
+def talk():
+    item = next(i for i in recordings("conversation") if len({t[2] for t in i.turns}) == 3)
+    return load_audio(item.path)[: SECONDS * RATE], annotation(item.turns)
+
+
+@pytest.fixture(scope="module")
+def whole(tiny, talk, speaker_model):
+    return tiny.transcribe(talk[0], **OPTIONS)
+
+
+def test_turns_words_and_segments_get_their_speakers(whole, talk):
+    found, truth = annotation(turn.values() for turn in whole.turns), talk[1]
+    metric = DiarizationErrorRate()
+    assert metric(truth, found, uem=truth.get_timeline().extent()) < 0.16
+    assert found.labels() == [f"SPEAKER_{n:02}" for n in range(len(truth.labels()))]
+    names, right = metric.optimal_mapping(truth, found), []
+    for segment in whole.segments:
+        assert {word.speaker for word in segment.words} == {segment.speaker}
+        for word in segment.words:
+            if len(speakers := truth.crop(Segment(word.start, word.end)).labels()) == 1:
+                right.append(speakers == [names[word.speaker]])
+    assert len(right) > 100 and np.mean(right) >= 0.94
+    assert json.loads(render(whole, "json"))["turns"] == whole.turns
+
+
+def test_a_cancelled_run_resumes_without_redoing_its_work(tiny, talk, whole, tmp_path, monkeypatch):
+    cancel, seen = threading.Event(), []
+
+    def stop_part_way(progress):
+        if progress.stage == "diarize" and progress.done:
+            cancel.set()
+
+    monkeypatch.setattr(diarizer, "_WINDOWS_PER_THREAD", 2)
+    journal = Journal(tmp_path / "journal", "key")
+    control = {"on_progress": stop_part_way, "cancel": cancel}
+    assert tiny.transcribe(talk[0], **OPTIONS, **control, journal=journal).cancelled
+    journal = Journal(tmp_path / "journal", "key")
+    resumed = tiny.transcribe(talk[0], **OPTIONS, on_progress=seen.append, journal=journal)
+    done = [progress.done for progress in seen if progress.stage == "diarize"]
+    assert 0 < done[0] < done[-1] == SECONDS
+    assert (resumed, resumed.turns) == (whole, whole.turns)
+
+
+@pytest.mark.parametrize("audio", [np.zeros(0), np.zeros(RATE), noise(12, 0.01)], ids=len)
+def test_without_speech_there_is_no_speaker(tiny, audio):
+    result = tiny.transcribe(audio, diarize=True, min_speakers=2)
+    assert (result.segments, result.turns) == ([], [])
+
+
+def test_the_command_names_speakers_in_every_format(tiny_ggml, tmp_path):
+    flags = ["--diarize", "--max-speakers", 1, "--speaker-names", "Ann", "-f", "all"]
+    cli("run", THANKS, "-m", tiny_ggml, *flags, "-o", tmp_path)
+    assert load_result(tmp_path / "thanks.json").segments[0].words[0].speaker == "Ann"
+    texts = [path.read_text() for path in tmp_path.glob("thanks.*") if path.suffix != ".docx"]
+    assert len(texts) >= 7 and all("Ann" in text for text in texts)
+
+
+def test_a_missing_extra_or_model_is_refused_before_any_audio_is_read(tiny, monkeypatch):
+    def begin(**options):
+        tiny.segments("no such recording", diarize=True, **options)
+
+    with pytest.raises(ModelError, match=r"nowhere\.onnx is not a file"):
+        begin(speaker_model="nowhere.onnx")
+    with pytest.raises(ModelError, match="as an ONNX model"):
+        begin(speaker_model=THANKS)
+    with pytest.raises(OptionError, match="above max_speakers"):
+        begin(min_speakers=3, max_speakers=2)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(ModelError, match=r"\[speakers\]"):
+        begin()
+
+
+def test_the_embedding_model_comes_from_the_hub_once_and_is_checked(mock_hub, speaker_model):
+    file = models.EMBEDDING
+    mock_hub.files[f"/{file.repository}/resolve/{file.revision}/{file.name}"] = speaker_model
+    mock_hub.commit = file.revision
+    source = """import sys
+from whisper_ane.common.control import Control
+from whisper_ane.speakers import models
+models.EMBEDDING = models.EMBEDDING._replace(sha256=sys.argv[1])
+try:
+    print(models.find_embedding_model(None, Control()).stat().st_size)
+except Exception as error:
+    print(error)"""
+    digest = hashlib.sha256(speaker_model.read_bytes()).hexdigest()
+    unset = {"env": {models.MODEL_VARIABLE: ""}}
+    assert int(python(source, digest, **unset).stdout) == speaker_model.stat().st_size
+    mock_hub.requests.clear()
+    assert "is damaged. Delete it" in python(source, "0" * 64, **unset).stdout
+    assert not mock_hub.requests
