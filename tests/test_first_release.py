@@ -81,7 +81,7 @@ def test_loading_generating_and_exporting(mini_source, mini_copy, tmp_path):
     weights = {"decoder_weights": "q8_0", "encoder_weights": "f16", "cpu_encoder": True}
     flags = {"revision": None, "skip_speech_check": True, "force": False}
     path = whisper_ane.generate(source=mini_source, name="mini", **weights, **flags, **CONTROL)
-    archive = whisper_ane.export(model=path, output=tmp_path / "a.zip", format="zip", **CONTROL)
+    (archive,) = whisper_ane.export(model=path, output=tmp_path / "a.zip", format="zip", **CONTROL)
     for source in ("mini", path, archive, archive.read_bytes(), io.BytesIO(archive.read_bytes())):
         model = whisper_ane.load_model(
             source, "cpu", 1, kernels="auto", compute_units="auto", **CONTROL

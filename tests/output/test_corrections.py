@@ -24,7 +24,7 @@ TEXT = "We met doctor oh conko in new york, at the station."
 
 
 def starts(result):
-    return {word.word.strip(): word.start for s in result.segments for word in s.words}
+    return {word.word.strip(): round(word.start, 3) for s in result.segments for word in s.words}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])

@@ -3,12 +3,17 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, groupby, pairwise, starmap
 
+from whisper_ane.common.text import ends_sentence
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.transcribe.results import Segment, Turn, Word
 
 _SHORTEST_WORD = 0.02  # seconds; a word without length still lies inside some turn
+# A turn's edge is often a word or two off. So a change of speaker must put this many seconds of
+# words with their own turn, by where it comes: people seldom take over in the middle of a phrase.
+_AFTER_SENTENCE, _AFTER_CLAUSE, _INSIDE_PHRASE = 0.01, 0.3, 0.8
+_PAUSE = 0.3  # seconds between two words, which count as the end of a clause
 
 
 class SpeakerTimeline:
@@ -19,20 +24,17 @@ class SpeakerTimeline:
         self._starts = [turn.start for turn in self._turns]
         self._latest_ends = list(accumulate((turn.end for turn in self._turns), max))
 
-    def speakers_during(self, start: float, end: float) -> list[str]:
-        """Who speaks through most of that time, most first. In a pause, who speaks nearest."""
+    def speakers_during(self, start: float, end: float) -> dict[str, float]:
+        """How long each speaks in that time. In a pause, who speaks nearest gets a moment."""
         if not self._turns:
-            return []
+            return {}
         end = max(end, start + _SHORTEST_WORD)
         first, stop = bisect_right(self._latest_ends, start), bisect_left(self._starts, end)
         seconds: dict[str, float] = defaultdict(float)
         for turn in self._turns[first:stop]:
             if turn.end > start:
                 seconds[turn.speaker] += min(end, turn.end) - max(start, turn.start)
-        if not seconds:
-            return [self._nearest(start, end, stop).speaker]
-        ranked = sorted(seconds, key=seconds.__getitem__, reverse=True)
-        return [speaker for speaker in ranked if seconds[speaker] >= seconds[ranked[0]] / 2]
+        return seconds or {self._nearest(start, end, stop).speaker: _SHORTEST_WORD}
 
     def _nearest(self, start: float, end: float, next_turn: int) -> Turn:
         candidates = self._turns[next_turn : next_turn + 1]
@@ -53,7 +55,9 @@ def assign_speakers(
     if not during_segment:
         return [segment]
     if not segment.words:
-        return [_part(segment, slice(None), speaker=during_segment[0])]
+        return [
+            _part(segment, slice(None), speaker=max(during_segment, key=during_segment.__getitem__))
+        ]
     speakers = _speakers_of_words(segment.words, timeline)
     words = [{**word, "speaker": who} for word, who in zip(segment.words, speakers, strict=True)]
     runs = [list(run) for _, run in groupby(words, key=lambda word: word["speaker"])]
@@ -79,13 +83,24 @@ def _part(segment: Segment, tokens: slice, **changes: object) -> Segment:
 
 
 def _speakers_of_words(words: Sequence[Word], timeline: SpeakerTimeline) -> list[str]:
-    """Where several people speak at once, Whisper follows one, so change as seldom as possible."""
-    speakers: list[str] = []
-    possible: list[str] = []  # who could have said every word of the current run
-    for index, word in enumerate(words):
-        candidates = timeline.speakers_during(word.start, word.end)
-        still_possible = [speaker for speaker in possible if speaker in candidates]
-        if possible and not still_possible:
-            speakers += [possible[0]] * (index - len(speakers))
-        possible = still_possible or candidates
-    return speakers + [possible[0]] * (len(words) - len(speakers))
+    """The Viterbi path: the most time with the right turns, less the cost of each change."""
+    overlaps = [timeline.speakers_during(word.start, word.end) for word in words]
+    scores = {speaker: 0.0 for seconds in overlaps for speaker in seconds}
+    paths: dict[str, list[str]] = {speaker: [] for speaker in scores}
+    for cost, seconds in zip([0.0, *starmap(_change_cost, pairwise(words))], overlaps, strict=True):
+        leader = max(scores, key=scores.__getitem__)
+        after_change, leading_path = scores[leader] - cost, paths[leader]
+        for speaker in scores:
+            if after_change > scores[speaker]:
+                scores[speaker], paths[speaker] = after_change, leading_path
+            scores[speaker] += seconds.get(speaker, 0.0)
+            paths[speaker] = [*paths[speaker], speaker]
+    return paths[max(scores, key=scores.__getitem__)]
+
+
+def _change_cost(before: Word, after: Word) -> float:
+    if ends_sentence(before.word, after.word):
+        return _AFTER_SENTENCE
+    if not before.word[-1:].isalnum() or after.start - before.end >= _PAUSE:
+        return _AFTER_CLAUSE
+    return _INSIDE_PHRASE

@@ -33,7 +33,20 @@ def match(script: Sequence[str], heard: Sequence[str]) -> list[Pairing]:
         for gap in gaps(anchors, len(script), len(heard))
         for pairing in _match_edges(gap, script, heard)
     ]
-    return sorted(anchors + near, key=lambda pairing: pairing.script.start)
+    matches = sorted(anchors + near, key=lambda pairing: pairing.script.start)
+    # A misheard word may have swallowed a short one beside it, so the two make one gap.
+    unheard = {
+        index
+        for gap in gaps(matches, len(script), len(heard))
+        if not gap.heard and len(gap.script) < _GROUP_WORDS
+        for index in gap.script
+    }
+    return [
+        pairing
+        for pairing in matches
+        if unheard.isdisjoint((pairing.script.start - 1, pairing.script.stop))
+        or _similarity(pairing, script, heard) == 1
+    ]
 
 
 def gaps(matches: Sequence[Pairing], script_words: int, heard_words: int) -> Iterator[Pairing]:
@@ -107,15 +120,16 @@ def _similar_edge(
         counts = range(1, min(len(words), _GROUP_WORDS) + 1)
         return [words[-count:] if from_end else words[:count] for count in counts]
 
-    def similarity(pairing: Pairing) -> float:
-        written = "".join(script[index] for index in pairing.script)
-        spoken = "".join(heard[index] for index in pairing.heard)
-        return SequenceMatcher(None, written, spoken).ratio()
-
     candidates = [
         Pairing(words, heard_words)
         for words, heard_words in product(edges(gap.script), edges(gap.heard))
         if len(words) == 1 or len(heard_words) == 1
     ]
-    best = max(candidates, key=similarity, default=None)
-    return best if best and similarity(best) >= _SIMILAR else None
+    best = max(candidates, key=lambda each: _similarity(each, script, heard), default=None)
+    return best if best and _similarity(best, script, heard) >= _SIMILAR else None
+
+
+def _similarity(pairing: Pairing, script: Sequence[str], heard: Sequence[str]) -> float:
+    written = "".join(script[index] for index in pairing.script)
+    spoken = "".join(heard[index] for index in pairing.heard)
+    return SequenceMatcher(None, written, spoken).ratio()
