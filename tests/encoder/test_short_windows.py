@@ -8,7 +8,17 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.oracles import mel_of, openai_tiny
-from tests.support import THANKS, WEATHER, WEATHER_WORDS, CancelAfter, clip, join, noise, words
+from tests.support import (
+    THANKS,
+    TRAIN,
+    WEATHER,
+    WEATHER_WORDS,
+    CancelAfter,
+    clip,
+    join,
+    noise,
+    words,
+)
 from whisper_ane import Cancelled
 from whisper_ane.audio.mel import encoder_frames
 from whisper_ane.bundle.store import open_bundle
@@ -16,6 +26,7 @@ from whisper_ane.common.control import Control
 from whisper_ane.encoder import short, short_cpu
 from whisper_ane.encoder.short_cpu import ShortWindowEncoder
 from whisper_ane.kernels import load_kernels
+from whisper_ane.transcribe.window import Cut, Window
 
 
 def open_encoder(path, kernels="auto"):
@@ -93,6 +104,16 @@ def test_a_clip_shorter_than_the_stored_one_does_not_hear_its_words(tiny, second
 
 
 @pytest.mark.slow
+def test_a_window_that_grew_is_read_as_one_that_was_encoded_at_once(tiny):
+    engine, audio, grown = tiny.engine, join(TRAIN, WEATHER), None
+    for length in [*range(8000, len(audio), 8000), len(audio)]:
+        window = Window(0, audio[:length], Cut.GROWING)
+        grown = engine.submit_window(window, Control(), True, grown)()
+    found, exact = (tiny.decode(w, without_timestamps=True) for w in (grown, tiny.encode(audio)))
+    assert grown.is_short and words(found.text) == words(exact.text)
+    assert abs(found.avg_logprob - exact.avg_logprob) < 0.05
+
+
 def test_the_check_refuses_padding_that_changes_what_the_decoder_reads(
     tiny_ggml, home, monkeypatch
 ):

@@ -10,8 +10,16 @@ from hypothesis import strategies as st
 from whisper_ane.audio.vad import CHUNK_SECONDS, chunks
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.transcribe.options import transcribe_options
-from whisper_ane.transcribe.policy import CURES, Policy
-from whisper_ane.transcribe.verdicts import Accept, Attempt, Evidence, Retry, Skip, Split
+from whisper_ane.transcribe.policy import CURES, Policy, words_to_commit
+from whisper_ane.transcribe.verdicts import (
+    Accept,
+    Attempt,
+    Evidence,
+    Retry,
+    Skip,
+    Split,
+    TentativeWord,
+)
 from whisper_ane.transcribe.window import Cut
 
 SENTENCE = "The morning train left the station at seven, and everyone was reading."
@@ -128,6 +136,22 @@ def test_a_sentence_that_was_jumped_over_gets_a_window():
     assert judge(evidence, [(0, 8, 30), (13, 20, 30)], -0.2).parts == [(8, evidence.duration)]
     assert judge(evidence, [(0, 8, 30), (8, 20, 6)], -0.2).parts == [(8, evidence.duration)]
     assert len(judge(evidence, [(0, 20, 6)], -0.2).parts) == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "is_agreed", "following", "count"),
+    [
+        (0.95, False, 1, 1),
+        (0.7, False, 5, 0),
+        (0.7, True, 1, 1),
+        (0.3, True, 2, 0),
+        (0.3, True, 3, 1),
+        (1, True, 0, 0),
+    ],
+)
+def test_a_live_word_waits_the_longer_the_less_likely_it_is(first, is_agreed, following, count):
+    rest = [TentativeWord(text, 0.5, False) for text in [*[" then"] * following, "."]]
+    assert words_to_commit([TentativeWord(" so", first, is_agreed), *rest]) == count
 
 
 windows = st.builds(

@@ -21,6 +21,7 @@ class EncodedWindow:
     compute_units: str | None = None
     is_short: bool = False  # its padding was taken from storage, not computed
     model: str | None = None  # the identity of the model that made it
+    self_attention: Array | None = field(default=None, repr=False)  # the encoder's, to extend it
 
 
 class Scratch:

@@ -22,5 +22,14 @@ class Encoder(ABC):
         encoder may then compute a short window. None asks for the exact computation.
         """
 
+    def extend(
+        self, shorter: EncodedWindow | None, mel: Floats, control: Control, frames: int
+    ) -> Pending:
+        """`submit` for live audio. `shorter` is what this gave for the beginning of that audio.
+
+        An encoder may keep the older frames of it, and compute only the newest.
+        """
+        return self.submit(mel, control, frames)
+
     def close(self) -> None:  # noqa: B027
         """Frees what garbage collection cannot."""

@@ -3,9 +3,11 @@
 import logging
 import threading
 from array import array
+from dataclasses import replace
 
 import numpy as np
 
+from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.mel import Mel, encoder_frames
 from whisper_ane.bundle.bundle import Bundle
 from whisper_ane.common.control import POLL_SECONDS, Control
@@ -24,6 +26,7 @@ from whisper_ane.kernels.operands import Array, Floats
 
 # The margins and the numbers of sinks that the check tries, cheapest first.
 CANDIDATES = ((50, 32), (50, 64), (100, 128), (200, 256))
+UNSETTLED_FRAMES = 75  # the last 1.5 s of live audio, which what follows can still change
 MAX_DIVERGENCE = 0.004  # the decoder's mean KL against the full window, in nats per token
 
 log = logging.getLogger(__name__)
@@ -47,6 +50,24 @@ class ShortWindowEncoder(CpuEncoder):
             if padding is None or len(padding.plan.positions(frames)) > short.MAX_SHORT_FRAMES:
                 return full_window()
             return self._encode_short(short.level(mel), frames, padding, control)
+
+        return encode
+
+    def extend(
+        self, shorter: EncodedWindow | None, mel: Floats, control: Control, frames: int
+    ) -> Pending:
+        """The shorter window's keys and values stand in for the older speech, as for padding."""
+
+        def encode() -> EncodedWindow:
+            padding, first = self.padding(control), 0
+            if padding is None:
+                return self.submit(mel, control)()
+            if shorter is not None and shorter.self_attention is not None:
+                padding = Padding(padding.plan, shorter.self_attention, shorter.layers)
+                first = encoder_frames(round(shorter.duration * SAMPLE_RATE)) - UNSETTLED_FRAMES
+            kept = np.empty_like(padding.self_attention)
+            window = self._encode_short(short.level(mel), frames, padding, control, first, kept)
+            return replace(window, self_attention=kept)
 
         return encode
 
@@ -78,13 +99,21 @@ class ShortWindowEncoder(CpuEncoder):
         return result
 
     def _encode_short(
-        self, mel: Floats, frames: int, padding: Padding, control: Control
+        self,
+        mel: Floats,
+        frames: int,
+        padding: Padding,
+        control: Control,
+        first: int = 0,
+        kept: Array | None = None,
     ) -> EncodedWindow:
-        k, dims, positions = self._kernels, self._dims, padding.plan.positions(frames)
-        window, layers = np.empty_like(padding.self_attention[0]), self.cross.empty_layers()
+        """Computes the plan's frames from `first` on. `kept` gets each layer's self-attention."""
+        k, dims, layers = self._kernels, self._dims, self.cross.empty_layers()
+        positions = padding.plan.positions(frames)[max(0, first) :]
+        scratch = np.empty_like(padding.self_attention[0])
 
         def pack_self(layer: int, keys: Floats, values: Floats) -> Array:
-            stored = padding.self_attention[layer]
+            stored, window = padding.self_attention[layer], scratch if kept is None else kept[layer]
             return k.update_window(stored, keys, values, positions, dims.audio_heads, window)
 
         def pack_cross(layer: int, keys: Floats, values: Floats) -> Array:

@@ -26,7 +26,7 @@ class Padding:
 
     plan: Plan
     self_attention: Array
-    cross_attention: Array
+    cross_attention: Array | tuple[Array, ...]
 
 
 @dataclass(frozen=True)
@@ -75,5 +75,5 @@ def load(folder: Path) -> CheckResult | None:
 def _checksum(padding: Padding) -> int:
     checksum = zlib.crc32(repr(padding.plan).encode())
     for values in (padding.self_attention, padding.cross_attention):
-        checksum = zlib.crc32(values.data, checksum)
+        checksum = zlib.crc32(np.asarray(values).data, checksum)
     return checksum

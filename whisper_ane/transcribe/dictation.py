@@ -1,6 +1,9 @@
-"""Live text: a track with the live planner, whose words are committed by LocalAgreement."""
+"""Live text: a track with the live planner, whose words are committed as they settle."""
 
 from collections.abc import Iterator
+from itertools import accumulate, chain, islice
+from math import prod
+from os.path import commonprefix
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.bundle.languages import WITHOUT_SPACES
@@ -9,14 +12,16 @@ from whisper_ane.kernels.operands import Floats
 from whisper_ane.transcribe.engine import Engine
 from whisper_ane.transcribe.live_planner import LivePlanner
 from whisper_ane.transcribe.options import LiveOptions, options_for_live_track
+from whisper_ane.transcribe.policy import words_to_commit
 from whisper_ane.transcribe.results import Update
 from whisper_ane.transcribe.scheduler import Scheduler
 from whisper_ane.transcribe.state import State, Step
 from whisper_ane.transcribe.track import Track
 from whisper_ane.transcribe.transcriber import Transcriber
+from whisper_ane.transcribe.verdicts import TentativeWord
 from whisper_ane.transcribe.window import Cut, EarlierText, Window
+from whisper_ane.transcribe.words import text_probabilities
 
-_HELD_BACK_WORDS = 2  # the newest words change most, even when two windows agree on them
 _ENOUGH_FOR_LANGUAGE = 3.0  # seconds of speech; before that, no word is committed in a guessed one
 
 
@@ -50,7 +55,7 @@ class Dictation:
         tokenizer, earlier = self._tokenizer, window.earlier
         tokens = tokenizer.text_tokens(t for segment in step.segments for t in segment.tokens)
         is_final = window.cut is not Cut.GROWING
-        count = len(tokens) if is_final else self._agreed(window, step, tokens)
+        count = len(tokens) if is_final else self._settled(window, step)
         committed = (*earlier.committed, *tokens[:count])
         language = earlier.language or (step.language if committed else None)
         self._planner.earlier = (
@@ -65,17 +70,21 @@ class Dictation:
             language=step.language or language,
         )
 
-    def _agreed(self, window: Window, step: Step, tokens: list[int]) -> int:
-        """LocalAgreement: how many tokens make whole words that the last window gave too."""
-        seconds = window.speech_seconds
+    def _settled(self, window: Window, step: Step) -> int:
+        """How many of a growing window's text tokens to commit."""
+        seconds, tokenizer = window.speech_seconds, self._tokenizer
         if not self._is_multilingual:
             seconds += step.state.language_seconds
         if step.state.language is None and seconds < _ENOUGH_FOR_LANGUAGE:
             return 0
-        words = self._tokenizer.split_words(tokens, step.language not in WITHOUT_SPACES)
-        count = 0
-        for word in words[:-_HELD_BACK_WORDS]:
-            if list(window.earlier.tentative[count : count + len(word)]) != word:
-                break
-            count += len(word)
-        return count
+        tokens = tokenizer.text_tokens(t for segment in step.segments for t in segment.tokens)
+        probabilities = chain(*(text_probabilities(each, tokenizer) for each in step.segments))
+        words = tokenizer.split_words(tokens, step.language not in WITHOUT_SPACES)
+        agreed = len(commonprefix([tokens, list(window.earlier.tentative)]))
+        tentative = [
+            TentativeWord(
+                tokenizer.decode(word), prod(islice(probabilities, len(word))), end <= agreed
+            )
+            for word, end in zip(words, accumulate(map(len, words)), strict=True)
+        ]
+        return sum(map(len, words[: words_to_commit(tentative)]))

@@ -76,16 +76,31 @@ class Engine:
         self, mel: Floats, control: Control, length: int, short: bool = False
     ) -> Pending:
         """`length` counts the samples that are not padding."""
-        control.timings.windows += 1
         pending = self.encoder.submit(mel, control, encoder_frames(length) if short else None)
-        return lambda: replace(pending(), duration=length / SAMPLE_RATE, model=self.identity)
+        return self._labelled(pending, length, control)
 
-    def submit_window(self, window: Window, control: Control, short: bool = False) -> Pending:
+    def submit_window(
+        self,
+        window: Window,
+        control: Control,
+        short: bool = False,
+        shorter: EncodedWindow | None = None,
+    ) -> Pending:
+        """`shorter` is the window before this one, of a live utterance that goes on."""
         if window.cut is Cut.FIXED:  # exactly as openai-whisper hears it
             return self.submit(window.samples, control, pad_with_zeros=True)
         with control.timings.measure("audio"):
             samples = condition(window.samples, window.speech > SPEECH)
-        return self.submit(samples, control, short=short)
+        if not short or window.cut is not Cut.GROWING:
+            return self.submit(samples, control, short=short)
+        with control.timings.measure("mel"):
+            mel = self.mel(samples)
+        pending = self.encoder.extend(shorter, mel, control, encoder_frames(len(samples)))
+        return self._labelled(pending, len(samples), control)
+
+    def _labelled(self, pending: Pending, length: int, control: Control) -> Pending:
+        control.timings.windows += 1
+        return lambda: replace(pending(), duration=length / SAMPLE_RATE, model=self.identity)
 
     def probe_timestamps(self, decoding: Decoding, window: EncodedWindow, control: Control) -> None:
         """Finds out whether the model was trained with timestamps, as some fine-tunes are not.

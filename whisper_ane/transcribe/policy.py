@@ -22,6 +22,7 @@ from whisper_ane.transcribe.verdicts import (
     Skip,
     Span,
     Split,
+    TentativeWord,
     Verdict,
 )
 from whisper_ane.transcribe.window import Cut
@@ -64,6 +65,11 @@ NEAR_MISS = 0.7  # the share of letters that a misheard hotword has in common wi
 SHOWN_HOTWORDS = 12  # a long list in the prompt leaks into the text
 KEPT_WORDS = 0.85  # a prompt that changes the number of words by more than this has done harm
 TRUSTED_TEMPERATURE = 0.5  # text that needed more would mislead another window as its prompt
+
+# Will a word of live text stay?
+SURE_WORD = 0.9  # one window is enough for a word this likely
+LIKELY_WORD = 0.6  # one this likely needs two windows to agree on it (LocalAgreement)
+SETTLING_WORDS = 3  # any other also needs this many words after it, which may yet explain it
 
 
 class Policy:
@@ -251,6 +257,16 @@ class Policy:
         if is_promising and evidence.cut is Cut.PAUSE and (halves := _halves(evidence)):
             return Split(halves, "the detector doubts it, and the decoder is not sure")
         return _no_speech("the detector and the decoder both doubt it", result)
+
+
+def words_to_commit(words: Sequence[TentativeWord]) -> int:
+    """How many are final. The newest word never is: the audio may end in the middle of it."""
+    for index, word in enumerate(words):
+        following = sum(bool(style.words_of(later.text)) for later in words[index + 1 :])
+        is_likely = word.probability > LIKELY_WORD or following >= SETTLING_WORDS
+        if not following or not (word.probability > SURE_WORD or (word.is_agreed and is_likely)):
+            return index
+    return 0
 
 
 def lacks_style(text: str) -> bool:

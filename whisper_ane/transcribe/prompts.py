@@ -9,8 +9,10 @@ from whisper_ane.transcribe.options import WindowOptions
 from whisper_ane.transcribe.policy import lacks_style
 from whisper_ane.transcribe.state import State
 from whisper_ane.transcribe.verdicts import Attempt, Method
+from whisper_ane.transcribe.window import Cut, Window
 
 _OPENING_TOKENS = 40  # of a recording's first text, which shows its style to later windows
+_GROWING_TOKENS = 32  # of earlier text, for a live window, which pays for them again and again
 
 
 class Prompter:
@@ -37,7 +39,7 @@ class Prompter:
         texts = map(self._tokenizer.decode, (self._initial, state.opening))
         return next(filter(None, map(style.script_of, texts)), None)
 
-    def prompt(self, state: State, method: Method, language: str, prefix_length: int) -> list[int]:
+    def prompt(self, state: State, method: Method, language: str, window: Window) -> list[int]:
         hint = self._tokenizer.encode_phrase(", ".join(method.show_hotwords))
         hint += self._tokenizer.encode(".") if hint else []
         language = "en" if self._is_translating else language
@@ -45,9 +47,12 @@ class Prompter:
             hint += self._style_example(state, language)
         elif language in style.SEVERAL_SCRIPTS and not (self._initial or state.history):
             hint += self._opening(state, language)
-        room = self._room - prefix_length
+        room = self._room - len(window.earlier.committed)
         hint = _last(room, hint)
-        return self._context(state, room - len(hint)) + hint
+        context = self._context(state, room - len(hint))
+        if window.cut is Cut.GROWING and not self._initial:
+            context = _last(_GROWING_TOKENS, context)
+        return context + hint
 
     def _context(self, state: State, room: int) -> list[int]:
         if state.history is None:

@@ -50,6 +50,7 @@ class Track:
         self._policy, self._options = transcriber.policy, transcriber.options
         self._tasks: deque[WindowTask] = deque()
         self._step = Step([], state, [])  # what the parts of the first planned window have given
+        self._growing: EncodedWindow | None = None  # the live utterance so far
         is_multilingual = self._options["multilingual"]
         self._language = LanguageChoice(state, is_multilingual, self._tasks_onward, self._poll)
         if len(transcriber.decoding.languages) == 1:
@@ -74,7 +75,7 @@ class Track:
         """Hands the window to the encoder, unless that has been done."""
         if task.pending is None and task.encoded is None:
             engine, short = self._transcriber.engine, not task.method.full_window
-            task.pending = engine.submit_window(task.window, self.control, short)
+            task.pending = engine.submit_window(task.window, self.control, short, self._growing)
 
     def encode(self, task: WindowTask) -> EncodedWindow:
         if task.encoded is None:
@@ -90,7 +91,7 @@ class Track:
         task.request = Request(
             encoded,
             spoken,
-            transcriber.prompter.prompt(state, task.method, spoken, len(window.earlier.committed)),
+            transcriber.prompter.prompt(state, task.method, spoken, window),
             [*prefix, *window.earlier.committed],
             window.start,
             window.earlier.tentative,
@@ -189,6 +190,7 @@ class Track:
 
     def _act_on(self, task: WindowTask) -> Split | None:
         """Returns what is left of the window."""
+        self._growing = task.encoded if task.window.cut is Cut.GROWING else None
         units = task.encoded and task.encoded.compute_units
         if units and units not in self.state.compute_units:
             self.state.compute_units.append(units)

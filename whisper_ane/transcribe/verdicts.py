@@ -42,6 +42,15 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class TentativeWord:
+    """A word or a mark of live text that may still change."""
+
+    text: str
+    probability: float
+    is_agreed: bool  # whether the window before gave the same text, up to and with it
+
+
+@dataclass(frozen=True)
 class Accept:
     attempt: Attempt
     why: str

@@ -47,7 +47,7 @@ def time_words(
     timed = []
     remaining = iter(spans)
     for segment, group in zip(segments, groups, strict=True):
-        probabilities = _text_probabilities(segment, tokenizer)
+        probabilities = text_probabilities(segment, tokenizer)
         words = [
             Word(tokenizer.decode(word), *next(remaining), fmean(islice(probabilities, len(word))))
             for word in group
@@ -57,7 +57,7 @@ def time_words(
     return timed
 
 
-def _text_probabilities(segment: Segment, tokenizer: Tokenizer) -> Iterator[float]:
+def text_probabilities(segment: Segment, tokenizer: Tokenizer) -> Iterator[float]:
     for token, logprob in zip(segment.tokens, segment.token_logprobs, strict=True):
         if tokenizer.piece(token):
             yield math.exp(logprob)
