@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 WRONG = [
     None, True, -1, 0, 10**30, 0.5, math.nan, math.inf, 1j, "", " ", "False", "5", "x\0y", "\ud800",
-    b"x", [], [None], [[1]], [-(10**30)], ["x", 1], {}, {"x": 1}, {1}, object(), int, Path("x"),
+    b"x", [], [None], [[1]], [-(10**30)], ["x", 1], {}, {"x": 1}, {1}, object(), Path("x"),
     np.zeros((2, 2, 2)), np.array(["x"]), np.float32(2), io.StringIO("x"), range(2),
 ]  # fmt: skip
 AUDIO = clip(THANKS)

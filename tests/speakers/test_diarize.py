@@ -12,6 +12,7 @@ from pyannote.metrics.diarization import DiarizationErrorRate
 
 from tests.support import RATE, THANKS, cli, noise, python, recordings
 from whisper_ane import ModelError, OptionError, load_audio, load_result, render
+from whisper_ane.common.control import Control
 from whisper_ane.speakers import diarizer, models
 from whisper_ane.transcribe.journal import Journal
 

@@ -121,7 +121,7 @@ def test_noise_is_listed_as_skipped_and_silence_is_not(base, caplog):
     assert result.skipped[0].start <= seconds and result.skipped[-1].end >= seconds + 20
     assert sum(each.end - each.start for each in result.skipped) < 23
     assert json.loads(render(result, "json"))["skipped"] == result.skipped
-    assert "skip as noise" in caplog.text
+    assert f"skip as {result.skipped[0].reason}: " in caplog.text
 
 
 def test_a_model_that_drops_its_style_without_a_prompt_keeps_it(tiny, monkeypatch):

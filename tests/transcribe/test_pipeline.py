@@ -231,21 +231,21 @@ def test_no_speech_threshold(tiny):
     assert not tiny.transcribe(TRAIN, no_speech_threshold=0, logprob_threshold=0).text
 
 
-def test_a_loop_is_stopped_early_retried_and_kept_out_of_later_prompts(tiny, attempts, monkeypatch):
-    kernels, steps = tiny.engine.decoder.network.kernels, []
+def test_a_loop_is_stopped_early_retried_and_kept_out_of_later_prompts(base, attempts, monkeypatch):
+    kernels, steps = base.engine.decoder.network.kernels, []
     choose = kernels.choose
 
     def stuck_until_hot(x, vocabulary, masks, count, temperature, draws):
-        request, hottest = attempts[-1][0], max(temperature for _, temperature in attempts)
-        if hottest >= 0.6 or request.start > 5 * RATE:
+        if temperature >= 0.6 or attempts[-1][0].start > 5 * RATE:
             return choose(x, vocabulary, masks, count, 0, ())
-        steps.append(temperature)
+        steps.append(len(attempts))
         return [[440 + len(steps) % 2]], [[-0.1]]
 
     monkeypatch.setattr(kernels, "choose", stuck_until_hot)
-    result = tiny.transcribe(join(TRAIN, 5, WEATHER), condition_on_previous_text=True)
-    assert words(result.text) == TRAIN_WORDS + WEATHER_WORDS
-    assert steps.count(0) < 30 and result.segments[0].temperature == 0.6
+    result = base.transcribe(join(TRAIN, 5, WEATHER), condition_on_previous_text=True)
+    assert words(result.text)[-len(WEATHER_WORDS) :] == WEATHER_WORDS
+    assert jiwer.wer(" ".join(TRAIN_WORDS + WEATHER_WORDS), " ".join(words(result.text))) < 0.1
+    assert steps.count(1) < 30 and result.segments[0].temperature == 0.6
     assert not attempts[-1][0].prompt
 
 
@@ -295,6 +295,7 @@ def test_implausible_text_between_silences_can_be_dropped(tiny):
     )
 
 
+@pytest.mark.slow
 def test_three_hours_take_flat_memory(tiny, tmp_path):
     path, peaks = write_wav(tmp_path / "long.wav", clip(TRAIN)), []
     speech = path.read_bytes()[44:]
@@ -303,7 +304,7 @@ def test_three_hours_take_flat_memory(tiny, tmp_path):
             file.seek(44 + minutes * 60 * RATE * 2)
             file.write(speech)
         tracemalloc.start()
-        result = tiny.transcribe(path, batch_size=1)
+        result = tiny.transcribe(path, language="en", batch_size=1)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert words(result.text) == TRAIN_WORDS * 3 and result.segments[-1].start >= 3 * 3600

@@ -36,7 +36,8 @@ def rumble_excess(rows: Floats) -> Floats:
 def high_pass(samples: Floats) -> Floats:
     """Causal, so it delays nothing, and suits a stream."""
     size = 1 << (len(samples) + FILTER_SAMPLES).bit_length()
-    return np.fft.irfft(np.fft.rfft(samples, size) * _response(size))[: len(samples)]
+    filtered = np.fft.irfft(np.fft.rfft(samples, size) * _response(size))
+    return np.asarray(filtered[: len(samples)], np.float32)
 
 
 @lru_cache(4)

@@ -95,7 +95,7 @@ class Converter:
         self._weights = NOTHING
         if "FL" in loudspeakers:
             weights = [_DOWNMIX.get(name, _SURROUND_WEIGHT) for name in loudspeakers]
-            self._weights = np.array(weights / np.mean(weights), np.float32)
+            self._weights = np.divide(weights, np.mean(weights), dtype=np.float32)
 
     def __call__(self, frames: Array) -> Floats:
         if self._channel is not None:

@@ -41,7 +41,7 @@ def execute(arguments: argparse.Namespace) -> None:
         print(json.dumps({**about, "results": rows}, indent=1))
         return
     print("; ".join(f"{key}: {value}" for key, value in about.items()) + "\n")
-    keys = list(max(rows, key=len))
+    keys = list(sorted(rows, key=len)[-1])
     header = [key.replace("_ms", ", ms").replace("_", " ") for key in keys]
     for cells in (header, ["---"] * len(keys), *([row.get(k, "") for k in keys] for row in rows)):
         print("| " + " | ".join(map(str, cells)) + " |")

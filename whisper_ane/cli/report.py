@@ -5,6 +5,7 @@ import io
 import logging
 import os
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from whisper_ane.cli.inputs import Input, Search
@@ -124,7 +125,7 @@ def _require_writable(path: Path) -> None:
         raise StorageError(f"Cannot write {path}. Name a file in a place that you can write to.")
 
 
-def _seconds(stretches: list[Skipped]) -> float:
+def _seconds(stretches: Sequence[Skipped]) -> float:
     return sum(stretch.end - stretch.start for stretch in stretches)
 
 

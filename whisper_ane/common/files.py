@@ -18,7 +18,10 @@ StrPath = str | os.PathLike[str]
 
 def as_path(path: object) -> Path:
     """A caller's path, with `~` expanded."""
-    name = os.fsdecode(path) if isinstance(path, str | os.PathLike) else ""
+    name = ""
+    if isinstance(path, str | os.PathLike):
+        with suppress(UnicodeError):
+            name = os.fsdecode(os.fsencode(path))
     if not name or "\0" in name:
         raise OptionError(f"{reprlib.repr(path)} is not a path. Give a file's name.")
     return Path(os.path.expanduser(name))

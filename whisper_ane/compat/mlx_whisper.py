@@ -37,4 +37,5 @@ def transcribe(
     """As mlx-whisper's, which keeps the last model loaded. whisper-ane's own options work too."""
     named = dict(locals())
     del named["path_or_hf_repo"], named["decode_options"]
-    return transcribe_to_dict(_last_model(path_or_hf_repo), **named, **decode_options)
+    model = _last_model(path_or_hf_repo)  # type: ignore[arg-type]  # paths are hashable
+    return transcribe_to_dict(model, **named, **decode_options)

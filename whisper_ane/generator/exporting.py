@@ -11,7 +11,7 @@ from whisper_ane.bundle.containers import write_zip
 from whisper_ane.bundle.manifest import MANIFEST
 from whisper_ane.common.control import CancelEvent, Control, OnProgress
 from whisper_ane.common.errors import ModelError, OptionError, require_choice
-from whisper_ane.common.files import StrPath, publish, writing
+from whisper_ane.common.files import StrPath, as_path, publish, writing
 from whisper_ane.common.options import FilePath
 from whisper_ane.generator.isolation import prepare_for_core_ml, run_in_child, work_folder
 
@@ -29,10 +29,8 @@ def export(
     """Returns what it wrote. `output` is the zip, or the folder for whisper.cpp's files."""
     control = Control(on_progress, cancel)
     require_choice("format", format, EXPORT_FORMATS)
-    output = FilePath().parse("output", output)
-    if "\0" in output:
-        raise OptionError(f"output cannot be {output!r}. Give a file's path.")
-    bundle, target = store.open_generated(model), Path(os.path.expanduser(output)).absolute()
+    target = as_path(FilePath().parse("output", output) or ".").absolute()
+    bundle = store.open_generated(model)
     if format == "zip" and os.path.isdir(target):
         target /= f"{bundle.name}.zip"
     if Path(os.path.realpath(target)).is_relative_to(os.path.realpath(str(bundle.path))):

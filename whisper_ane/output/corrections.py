@@ -64,7 +64,7 @@ class Replacer:
             characters[start:end] = [new, *[""] * (end - start - 1)]
             own = bisect_right(starts, start)
             if end > starts[own]:  # the marks after the phrase go with it
-                marks = regex.match(r"[^\w\s]*", joined, pos=end)[0]
+                marks = "".join(regex.findall(r"\G[^\w\s]", joined, pos=end))
                 characters[start] += marks
                 characters[end : end + len(marks)] = [""] * len(marks)
             if not new and joined[start - 1 : start] == " ":

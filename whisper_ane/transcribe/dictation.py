@@ -1,9 +1,8 @@
 """Live text: a track with the live planner, whose words are committed as they settle."""
 
 from collections.abc import Iterator
-from itertools import accumulate, chain, islice
+from itertools import chain, islice
 from math import prod
-from os.path import commonprefix
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.bundle.languages import WITHOUT_SPACES
@@ -80,11 +79,10 @@ class Dictation:
         tokens = tokenizer.text_tokens(t for segment in step.segments for t in segment.tokens)
         probabilities = chain(*(text_probabilities(each, tokenizer) for each in step.segments))
         words = tokenizer.split_words(tokens, step.language not in WITHOUT_SPACES)
-        agreed = len(commonprefix([tokens, list(window.earlier.tentative)]))
-        tentative = [
-            TentativeWord(
-                tokenizer.decode(word), prod(islice(probabilities, len(word))), end <= agreed
-            )
-            for word, end in zip(words, accumulate(map(len, words)), strict=True)
-        ]
+        tentative, count = [], 0
+        for word in words:
+            count += len(word)
+            is_agreed = tuple(tokens[:count]) == window.earlier.tentative[:count]
+            probability = prod(islice(probabilities, len(word)))
+            tentative.append(TentativeWord(tokenizer.decode(word), probability, is_agreed))
         return sum(map(len, words[: words_to_commit(tentative)]))

@@ -34,7 +34,7 @@ from whisper_ane.transcribe.verdicts import (
 )
 from whisper_ane.transcribe.window import Cut, Window
 from whisper_ane.transcribe.window_task import WindowTask
-from whisper_ane.transcribe.words import drop_hallucinations, time_words
+from whisper_ane.transcribe.words import drop_hallucinations, drop_last_word, time_words
 
 log = logging.getLogger(__name__)
 
@@ -256,6 +256,9 @@ class Track:
             assert task.request
             with self.control.timings.measure("words"):
                 words = time_words(segments, self._transcriber, task.request, window, self.control)
+            if is_lost and len(words[-1]) > 1:
+                # It may be unfinished, and where it starts is better known than where it ends.
+                drop_last_word(segments[-1], words[-1], tokenizer)
             if is_lost or (covered is not None and window.cut is Cut.FIXED):
                 covered = words[-1][-1].end - window.offset
             if options["word_timestamps"]:

@@ -121,6 +121,13 @@ def attach_punctuation(words: Sequence[Word], options: TranscribeOptions) -> lis
     return joined
 
 
+def drop_last_word(segment: Segment, words: list[Word], tokenizer: Tokenizer) -> None:
+    segment.text = segment.text.removesuffix(words.pop().word)
+    segment.end = words[-1].end
+    while len(tokenizer.decode(segment.tokens)) > len(segment.text):
+        del segment.tokens[-1], segment.token_logprobs[-1]
+
+
 def _looks_hallucinated(segment: Segment) -> bool:
     """openai-whisper's rule: its first words are improbable, or too short or long to be speech."""
     words = segment.words[:8]

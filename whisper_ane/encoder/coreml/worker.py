@@ -65,7 +65,7 @@ class Worker:
         """From an .npy file to an .npz file."""
         outputs = self._predict(stage, input_name, np.load(source), Timings())
         with writing(target):
-            np.savez(target, **outputs)
+            np.savez(target, **outputs)  # type: ignore[arg-type]
 
     def attach(self, descriptor: int, dimensions: Message, kernels: str, packed: bool) -> None:
         """Maps the memory through which `encode` takes and gives windows."""
