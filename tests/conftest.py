@@ -81,7 +81,7 @@ def once(shared_home):
 
 @pytest.fixture(scope="session")
 def tiny_path():
-    return whisper_ane.generate("tiny", decoder_weights="f16")
+    return whisper_ane.generate("tiny", decoder_weights="f16", short_windows=False)
 
 
 @pytest.fixture(scope="session")

@@ -80,6 +80,7 @@ def test_live_text(tiny):
 def test_loading_generating_and_exporting(mini_source, mini_copy, tmp_path):
     weights = {"decoder_weights": "q8_0", "encoder_weights": "f16", "cpu_encoder": True}
     flags = {"revision": None, "skip_speech_check": True, "force": False}
+    flags["short_windows"] = False  # a later argument, with which the bundle is already there
     path = whisper_ane.generate(source=mini_source, name="mini", **weights, **flags, **CONTROL)
     (archive,) = whisper_ane.export(model=path, output=tmp_path / "a.zip", format="zip", **CONTROL)
     for source in ("mini", path, archive, archive.read_bytes(), io.BytesIO(archive.read_bytes())):

@@ -58,7 +58,8 @@ def test_a_float32_encoder_from_whisper_cpp_is_not_labelled_ane(
         x = mb.conv(x=x, weight=np.ones((384, 80, 1, 1), np.float32), strides=[1, 2])
         return mb.transpose(x=mb.squeeze(x=x, axes=[2]), perm=[0, 2, 1], name="output")
 
-    model = ct.convert(encoder, compute_precision=ct.precision.FLOAT32, skip_model_load=True)
+    target = {"minimum_deployment_target": ct.target.macOS14, "skip_model_load": True}
+    model = ct.convert(encoder, compute_precision=ct.precision.FLOAT32, **target)
     model.save(str(tmp_path / "ggml-tiny-encoder.mlpackage"))
     (tmp_path / "ggml-tiny.bin").symlink_to(tiny_ggml)
     faults.plan(no_plan=True)

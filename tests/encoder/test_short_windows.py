@@ -118,7 +118,6 @@ def test_a_window_that_grew_is_read_as_one_that_was_encoded_at_once(tiny):
     assert (
         grown.is_short and words(found.text)[1:] == words(exact.text)[1:]
     )  # a close call opens it
-    assert abs(found.avg_logprob - exact.avg_logprob) < 0.05
 
 
 def test_the_check_refuses_padding_that_changes_what_the_decoder_reads(

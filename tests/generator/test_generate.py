@@ -39,8 +39,9 @@ def contents(folder):
 def test_a_second_generate_does_nothing_and_imports_no_torch(tiny_path):
     before = stamp_of(tiny_path)
     source = """import sys, whisper_ane
-print(whisper_ane.generate("tiny", decoder_weights="f16"), "torch" in sys.modules)"""
-    assert python(source).stdout == f"{tiny_path} False\n"
+print(whisper_ane.generate("tiny", decoder_weights="f16", short_windows=False))
+print("torch" in sys.modules)"""
+    assert python(source).stdout == f"{tiny_path}\nFalse\n"
     assert stamp_of(tiny_path) == before
 
 
@@ -112,11 +113,11 @@ def test_tiny_from_the_hub_a_pt_and_a_ggml_file(tiny_path, tiny, home, tmp_path)
 def test_other_shapes_through_the_simulator(home, tmp_path, shape, weights, tolerance):
     oracle, tokens = random_model(**shape), [50257, 440, 2446]
     oracle.save_pretrained(tmp_path / "other")
-    path = whisper_ane.generate(
-        tmp_path / "other", decoder_weights="f16", encoder_weights=weights, skip_speech_check=True
-    )
+    options = {"decoder_weights": "f16", "encoder_weights": weights, "skip_speech_check": True}
+    path = whisper_ane.generate(tmp_path / "other", **options, short_windows=weights == "f16")
     stages = 3 if 7 in shape.values() else 2
-    assert len(list(path.glob("*.mlpackage"))) == 2 * len(list(path.glob("short-*"))) == 2 * stages
+    assert len(list(path.glob("[ec]*.mlpackage"))) == stages
+    assert len(list(path.glob("short-*"))) == (stages if weights == "f16" else 0)
     with load_model(path, "simulator", kernels="numpy", compute_units="cpu") as model:
         network = model.engine.decoder.network
         states = network.forward([tokens], network.new_cache([model.encode(clip(TRAIN))], 3))
@@ -129,9 +130,9 @@ def test_other_shapes_through_the_simulator(home, tmp_path, shape, weights, tole
 
 
 def test_a_model_that_hears_no_speech_leaves_the_previous_bundle(mini_copy, mini_source, home):
-    before = contents(home)
+    before = contents(home / "models")
     assert "--skip-speech-check" in cli("generate", mini_source, "--force", status=1).stderr
-    assert contents(home) == before
+    assert contents(home / "models") == before
 
 
 def test_a_full_disk_leaves_the_previous_bundle(mini_copy, mini_source, home):

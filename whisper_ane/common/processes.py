@@ -181,6 +181,7 @@ def freeze_support() -> None:
 
 
 def _serve(task: Message) -> NoReturn:
+    os.set_inheritable(task["channel"], False)  # or a program that we start would hide our death
     channel = Channel(socket.socket(fileno=task["channel"]))
     if task["lifeline"] is not None:
         # No Python thread could do this while Core ML holds the GIL. The shell's read returns

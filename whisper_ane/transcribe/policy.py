@@ -68,8 +68,9 @@ TRUSTED_TEMPERATURE = 0.5  # text that needed more would mislead another window 
 
 # Will a word of live text stay?
 SURE_WORD = 0.9  # one window is enough for a word this likely
-LIKELY_WORD = 0.6  # one this likely needs two windows to agree on it (LocalAgreement)
-SETTLING_WORDS = 3  # any other also needs this many words after it, which may yet explain it
+# For any other, two windows must agree (LocalAgreement). The less likely it is, the more words
+# must follow it too, because they may yet explain it: (probability, words).
+SETTLING_WORDS = ((0.6, 1), (0.2, 3), (0.0, 10))
 
 
 class Policy:
@@ -263,8 +264,8 @@ def words_to_commit(words: Sequence[TentativeWord]) -> int:
     """How many are final. The newest word never is: the audio may end in the middle of it."""
     for index, word in enumerate(words):
         following = sum(bool(style.words_of(later.text)) for later in words[index + 1 :])
-        is_likely = word.probability > LIKELY_WORD or following >= SETTLING_WORDS
-        if not following or not (word.probability > SURE_WORD or (word.is_agreed and is_likely)):
+        needed = next(count for least, count in SETTLING_WORDS if word.probability >= least)
+        if following < needed or not (word.is_agreed or word.probability > SURE_WORD):
             return index
     return 0
 
