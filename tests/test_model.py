@@ -28,7 +28,7 @@ from whisper_ane import Cancelled, ModelError, load_model
 THREE_WINDOWS = join(TRAIN, 5, WEATHER, 5, TRAIN)
 
 
-def test_the_library_prints_nothing_and_leaves_the_process_as_it_was(tiny_path):
+def test_the_library_prints_nothing_and_leaves_the_process_as_it_was(tiny_cpu_path):
     source = """
 import logging, os, random, signal, sys, warnings, numpy
 def state():
@@ -42,7 +42,7 @@ with whisper_ane.load_model(sys.argv[1]) as model:
 assert state() == before
 assert not {"torch", "coremltools", "huggingface_hub"} & set(sys.modules)
 """
-    done = python(source, tiny_path, TRAIN)
+    done = python(source, tiny_cpu_path, TRAIN)
     assert done.stdout + done.stderr == ""
 
 

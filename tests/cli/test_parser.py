@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+from pathlib import Path
 from typing import Annotated
 
 import pytest
@@ -64,7 +65,6 @@ def test_spellings(line, meaning):
         ("run a.wav --skip-existing", "Add --output-format"),
         ("run a.wav --output-name out/", "--output-name cannot be"),
         ("run a.wav --hotwords-file none.txt", "Cannot read none.txt"),
-        ("run a.wav --initial-prompt '" + " " * 1_000_000 + "'", "--initial-prompt cannot be"),
         ("run", "See `whisper-ane run --help`"),
         ("listen --beam-size 0", "--beam-size cannot be"),
         ("listen - --device 1", "Choose one"),
@@ -191,3 +191,8 @@ def test_bash_completes(command, make, tmp_path, typed, offered):
 def test_other_shells_get_the_commands_and_flags(command, shell):
     script = command("completion", shell).stdout
     assert all(word in script for word in ("listen", "skip-existing", "turbo"))
+
+
+def test_a_prompt_of_a_million_spaces(command):
+    prompt = Path(" " * 1_000_000)  # as one word: splitting it as a shell does would take long
+    assert "prompt cannot be" in command("run a.wav --initial-prompt", prompt, status=2).stderr

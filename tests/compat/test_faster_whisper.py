@@ -10,7 +10,7 @@ import faster_whisper as real
 import numpy as np
 import pytest
 
-from tests.compat.support import parameters
+from tests.compat.support import MP3_WORDS, parameters
 from tests.support import (
     THANKS,
     TRAIN,
@@ -72,7 +72,7 @@ def test_the_readme_s_programs(run_readme, loaded, capsys, monkeypatch):
     run_readme("faster-whisper", "faster_whisper", until="## Model conversion")
     language, *lines = capsys.readouterr().out.splitlines()
     assert language.startswith("Detected language 'en' with probability 0.9")
-    assert words("".join(line.partition("]")[2] for line in lines)) == TRAIN_WORDS * 4
+    assert words("".join(line.partition("]")[2] for line in lines)) == MP3_WORDS * 4
     names = [name for name, _ in loaded]
     assert names == ["large-v3", "large-v3-turbo", "distil-whisper/distil-large-v3"]
 

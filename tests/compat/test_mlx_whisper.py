@@ -5,8 +5,8 @@ import importlib.metadata
 
 import pytest
 
-from tests.compat.support import parameters
-from tests.support import TRAIN_WORDS, words
+from tests.compat.support import MP3_WORDS, parameters
+from tests.support import words
 from whisper_ane.compat import mlx_whisper
 
 
@@ -41,7 +41,7 @@ def test_the_signature():
 @pytest.mark.slow
 def test_the_readme_s_programs_give_its_fields(run_readme, loaded):
     made = run_readme("mlx-whisper", "mlx_whisper", speech_file="audio.mp3")
-    assert words(made["text"]) == words(made["result"]["text"]) == TRAIN_WORDS
+    assert words(made["text"]) == words(made["result"]["text"]) == MP3_WORDS
     assert [name for name, _ in loaded] == ["tiny", "models/large", "tiny"]
 
     output, source = made["output"], source_of("transcribe")

@@ -10,7 +10,7 @@ import srt
 import torch
 import whisper as real
 
-from tests.compat.support import parameters, shape_of
+from tests.compat.support import MP3_WORDS, parameters, shape_of
 from tests.oracles import openai_tiny
 from tests.support import THANKS, TRAIN, TRAIN_WORDS, WEATHER, clip, python, words
 from whisper_ane import WhisperAneError
@@ -30,7 +30,7 @@ def mel_of(path):
 def test_the_readme_s_programs(run_readme, loaded, capsys):
     run_readme("openai-whisper", "whisper")
     text, language, decoded = capsys.readouterr().out.splitlines()
-    assert words(text) == words(decoded) == TRAIN_WORDS
+    assert words(text) == words(decoded) == MP3_WORDS
     assert language == "Detected language: en"
     assert [name for name, _ in loaded] == ["large-v3-turbo"] * 2
 

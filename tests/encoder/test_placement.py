@@ -54,7 +54,7 @@ def test_a_float32_encoder_from_whisper_cpp_is_not_labelled_ane(
 
     @mb.program(input_specs=[mb.TensorSpec((1, 80, 3000))], opset_version=ct.target.macOS14)
     def encoder(logmel_data):
-        x = mb.expand_dims(x=logmel_data, axes=[2])
+        x = mb.reshape(x=logmel_data, shape=[1, 80, 1, 3000])
         x = mb.conv(x=x, weight=np.ones((384, 80, 1, 1), np.float32), strides=[1, 2])
         return mb.transpose(x=mb.squeeze(x=x, axes=[2]), perm=[0, 2, 1], name="output")
 

@@ -16,10 +16,10 @@ def test_the_extension_is_built_and_chosen():
         load_kernels("avx2" if "neon" in instruction_sets() else "neon")
 
 
-def test_numpy_takes_over_without_the_extension(tiny_path):
+def test_numpy_takes_over_without_the_extension(tiny_ggml):
     hidden = """import sys; sys.modules["whisper_ane.kernels._native"] = None
 import whisper_ane.cli; whisper_ane.cli.main()"""
-    done = python(hidden, "run", TRAIN, "--model", tiny_path, "--encoder", "cpu")
+    done = python(hidden, "run", TRAIN, "--model", tiny_ggml, "--encoder", "cpu")
     assert words(done.stdout) == TRAIN_WORDS
     assert "C kernels are missing" in done.stderr
 

@@ -70,7 +70,7 @@ TRUSTED_TEMPERATURE = 0.5  # text that needed more would mislead another window 
 SURE_WORD = 0.9  # one window is enough for a word this likely
 # For any other, two windows must agree (LocalAgreement). The less likely it is, the more words
 # must follow it too, because they may yet explain it: (probability, words).
-SETTLING_WORDS = ((0.6, 1), (0.2, 3), (0.0, 10))
+SETTLING_WORDS = ((0.6, 1), (0.0, 3))
 
 
 class Policy:

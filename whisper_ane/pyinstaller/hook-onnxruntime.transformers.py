@@ -1,0 +1,3 @@
+"""onnxruntime imports these only to describe a machine in bug reports."""
+
+excludedimports = ["cpuinfo", "py3nvml", "tensorflow", "torch", "transformers"]
