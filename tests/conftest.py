@@ -16,6 +16,8 @@ from whisper_ane.generator.readers import read_checkpoint
 from whisper_ane.generator.sources import Source
 from whisper_ane.speakers import models
 
+BUNDLES = {"mini_source", "tiny_path", "tiny_cpu_path", "base_path", "base_en_path"}
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -34,9 +36,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the other test process has the other 
 def pytest_collection_modifyitems(items):
     """The quick subset makes no bundle, which alone takes from 10 s to a minute."""
     for item in items:
-        if {"mini_source", "tiny_path", "tiny_cpu_path", "base_path", "base_en_path"} & {
-            *item.fixturenames
-        }:
+        if BUNDLES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -122,9 +122,9 @@ def mini_copy(mini_path, home):
 
 
 @pytest.fixture(scope="session")
-def whisper_cpp_folder(once, tiny_path):
-    """ggml-tiny.bin and its Core ML encoder."""
-    return once("whisper.cpp", lambda path: whisper_ane.export(tiny_path, path, "whisper.cpp"))
+def whisper_cpp_folder(once, tiny_cpu_path):
+    """ggml-tiny-cpu.bin and its Core ML encoder."""
+    return once("whisper.cpp", lambda path: whisper_ane.export(tiny_cpu_path, path, "whisper.cpp"))
 
 
 @pytest.fixture(scope="session")

@@ -142,6 +142,7 @@ def test_close_ends_its_threads_and_its_worker(mini_path):
         model.transcribe(TRAIN)
 
 
+@pytest.mark.lengthy
 def test_200_clips_with_word_timestamps_level_off(mini_path):
     model, sizes = load_model(mini_path, "cpu"), []
     options = {

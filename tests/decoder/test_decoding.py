@@ -77,7 +77,14 @@ def test_tokens_equal_whisper_decode(exact_tiny, exact_window, features, options
         assert getattr(found, figure) == pytest.approx(getattr(expected, figure), abs=2e-3)
 
 
-@pytest.mark.parametrize("name", ["clean", "other", "long", "languages"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "long",
+        "languages",
+        *(pytest.param(s, marks=pytest.mark.lengthy) for s in ("clean", "other")),
+    ],
+)
 def test_tokens_equal_whisper_decode_on_real_speech(exact_tiny, name):
     for item in recordings(name)[::45]:
         samples = load_audio(item.path)[:480_000]

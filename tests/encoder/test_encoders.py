@@ -85,8 +85,8 @@ def test_real_core_ml_on_other_units(base_en_path, units, caplog):
 
 
 def test_whisper_cpp_s_encoder_beside_a_ggml_file_is_used(whisper_cpp_folder, tmp_path, home):
-    (tmp_path / "ggml-tiny-q5_0.bin").symlink_to(whisper_cpp_folder / "ggml-tiny.bin")
-    package = whisper_cpp_folder / "ggml-tiny-encoder.mlpackage"
+    (tmp_path / "ggml-tiny-q5_0.bin").symlink_to(whisper_cpp_folder / "ggml-tiny-cpu.bin")
+    package = whisper_cpp_folder / "ggml-tiny-cpu-encoder.mlpackage"
     shutil.copytree(package, tmp_path / "ggml-tiny-encoder.mlmodelc")
     with load_model(tmp_path / "ggml-tiny-q5_0.bin", "simulator", compute_units="cpu") as model:
         assert words(model.transcribe(TRAIN).text) == TRAIN_WORDS

@@ -54,8 +54,9 @@ def test_a_float32_encoder_from_whisper_cpp_is_not_labelled_ane(
 
     @mb.program(input_specs=[mb.TensorSpec((1, 80, 3000))], opset_version=ct.target.macOS14)
     def encoder(logmel_data):
-        x = mb.reshape(x=logmel_data, shape=[1, 80, 1, 3000])
+        x = mb.expand_dims(x=logmel_data, axes=[2])
         x = mb.conv(x=x, weight=np.ones((384, 80, 1, 1), np.float32), strides=[1, 2])
+        x = mb.mul(x=x, y=x)  # or the converter would make a 1-D convolution of it
         return mb.transpose(x=mb.squeeze(x=x, axes=[2]), perm=[0, 2, 1], name="output")
 
     target = {"minimum_deployment_target": ct.target.macOS14, "skip_model_load": True}

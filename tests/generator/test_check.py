@@ -46,6 +46,7 @@ def test_an_overflowing_norm_is_caught(tmp_path, monkeypatch):
         build_tiny(tmp_path)
 
 
+@pytest.mark.lengthy
 def test_a_compression_that_ruins_the_transcript_is_refused(tmp_path):
     with pytest.raises(ModelError, match="2bit weights ruin the transcript"):
         build_tiny(tmp_path, "2bit")

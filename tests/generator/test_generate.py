@@ -106,7 +106,7 @@ def test_tiny_from_the_hub_a_pt_and_a_ggml_file(tiny_path, tiny, home, tmp_path)
             0.02,
         ),
         ({"vocab_size": 51864}, "int8", 0.1),
-        ({"decoder_layers": 7}, "6bit", 0.4),
+        pytest.param({"decoder_layers": 7}, "6bit", 0.4, marks=pytest.mark.lengthy),
     ],
     ids=["turbo-like in stages", "english-only int8", "deep decoder 6bit"],
 )
@@ -151,7 +151,9 @@ def test_a_full_disk_leaves_the_previous_bundle(mini_copy, mini_source, home):
 
 def test_ctrl_c_leaves_the_previous_bundle(mini_copy, mini_source, home):
     before = contents(home)
-    process = start(*COMMAND, "generate", mini_source, "--force", "--skip-speech-check")
+    process = start(
+        *COMMAND, "generate", mini_source, "--force", "--skip-speech-check", "--no-short-windows"
+    )
     assert any(
         "checking encoder-0" in line or "compiling encoder-0" in line for line in process.stderr
     )
@@ -210,7 +212,19 @@ def test_hub_refusals(hub, home, name, message):
 
 def test_whisper_cli_transcribes_with_our_export(tiny_ggml):
     done = run(
-        tool("whisper-cli"), "-m", tiny_ggml, "-f", TRAIN, "-nt", "-bs", "1", "-t", "1", "-ng"
+        tool("whisper-cli"),
+        "-m",
+        tiny_ggml,
+        "-f",
+        TRAIN,
+        "-nt",
+        "-bs",
+        "1",
+        "-t",
+        "1",
+        "-ng",
+        "-ac",
+        "750",
     )
     assert words(done.stdout) == TRAIN_WORDS
 
@@ -219,7 +233,7 @@ def test_the_exported_encoder_has_whisper_cpp_s_signature(whisper_cpp_folder):
     from coremltools.models.utils import load_spec
     from coremltools.proto.FeatureTypes_pb2 import ArrayFeatureType
 
-    described = load_spec(str(whisper_cpp_folder / "ggml-tiny-encoder.mlpackage")).description
+    described = load_spec(str(whisper_cpp_folder / "ggml-tiny-cpu-encoder.mlpackage")).description
     found = [
         (f.name, list(f.type.multiArrayType.shape), f.type.multiArrayType.dataType)
         for f in (*described.input, *described.output)

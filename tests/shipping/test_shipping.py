@@ -71,7 +71,7 @@ def test_a_frozen_app_without_torch_runs_its_worker_from_a_read_only_bundle(
         "ERROR",
     ]
     # The tests' own dependencies, which sympy would take along: they slow the build.
-    flags += [f"--exclude-module={name}" for name in ("matplotlib", "scipy", "PIL", "pytest")]
+    flags += [f"--exclude-module={name}" for name in ("matplotlib", "scipy", "PIL", "pytest", "py")]
     run(sys.executable, "-m", "PyInstaller", ROOT / "examples/frozen_app.py", *flags, cwd=tmp_path)
     app = tmp_path / "dist/frozen_app"
     assert not list(app.glob("_internal/torch*"))

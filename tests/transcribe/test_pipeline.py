@@ -131,7 +131,7 @@ def test_a_chapter_is_accurate_and_the_same_in_any_batch(base):
     assert error_rate([item], [batched.text]) < 7
 
 
-@pytest.mark.parametrize("seconds", [40, 50])
+@pytest.mark.parametrize("seconds", [40, pytest.param(50, marks=pytest.mark.lengthy)])
 def test_no_vad_is_openai_whisper_s_transcribe(exact_tiny, seconds):
     """Mel frames are per window here, so after the first one a close call can go the other way."""
     audio = load_audio(recordings("long")[0].path)[: seconds * RATE]
@@ -295,7 +295,7 @@ def test_implausible_text_between_silences_can_be_dropped(tiny):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.lengthy
 def test_three_hours_take_flat_memory(tiny, tmp_path):
     path, peaks = write_wav(tmp_path / "long.wav", clip(TRAIN)), []
     speech = path.read_bytes()[44:]
