@@ -25,7 +25,7 @@ from whisper_ane.kernels.numpy_form import softmax
 from whisper_ane.kernels.operands import Array, Floats
 
 # The margins and the numbers of sinks that the check tries, cheapest first.
-CANDIDATES = ((50, 32), (50, 64), (25, 128), (100, 128), (200, 256))
+CANDIDATES = ((50, 32), (50, 64), (100, 128), (200, 256))
 UNSETTLED_FRAMES = 75  # the last 1.5 s of live audio, which what follows can still change
 MAX_DIVERGENCE = 0.004  # the decoder's mean KL against the full window, in nats per token
 
