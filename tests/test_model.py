@@ -25,6 +25,8 @@ from tests.support import (
 )
 from whisper_ane import Cancelled, ModelError, load_model
 
+pytestmark = pytest.mark.slow
+
 THREE_WINDOWS = join(TRAIN, 5, WEATHER, 5, TRAIN)
 
 

@@ -13,6 +13,8 @@ from whisper_ane import AudioError, load_audio
 from whisper_ane.audio.source import Source
 from whisper_ane.audio.timeline import Timeline
 
+pytestmark = pytest.mark.slow
+
 CODECS = {"webm": "libopus", "matroska": "mp2", "mpegts": "mp2", "mp4": "aac", "ogg": "libopus"}
 
 
@@ -107,7 +109,6 @@ def test_days_of_gap_are_refused_on_opening(retime, live):
         Source(data)
 
 
-@pytest.mark.slow
 def test_the_cure_for_too_long_gaps_works(tmp_path):
     (tmp_path / "a.webm").write_bytes(beeping("webm", 3, [2], lambda t: t + 300_000 * (t > 1)))
     closed = ffmpeg("-i", tmp_path / "a.webm", "-af", "asetpts=N/SR/TB", tmp_path / "a.flac")

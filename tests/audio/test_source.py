@@ -31,6 +31,8 @@ from tests.support import (
 from whisper_ane import AudioError, OptionError, WhisperAneError, load_audio
 from whisper_ane.audio.suffixes import MEDIA_SUFFIXES
 
+pytestmark = pytest.mark.slow
+
 
 def likeness(found, expected):
     """The share of `expected` in `found`, at the best delay: codecs add one."""
@@ -209,7 +211,6 @@ def test_mixing_loses_no_speaker(base, gains, tmp_path):
     assert words(base.transcribe(path).text) == TRAIN_WORDS
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ac3"])
 def test_surround_gets_the_standard_downmix(name, tmp_path):
     # One channel sounds at a time, low enough for the LFE channel to carry it.

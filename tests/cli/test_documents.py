@@ -32,6 +32,7 @@ def test_render_writes_every_format_without_a_model(command, talk, home, tmp_pat
         "oh conko => Okonkwo\nNew York\n",
         "\ufeffNames to fix\r\n\r\nWrong;Right\r\nOH CONKO;Okonkwo;\r\n;;\r\nnew york;New York\r\n",
         'from,to\n"oh conko", Okonkwo\nnew york,New York',
+        "Right,Note,Wrong\nOkonkwo,a name,oh conko\nNew York,,new york\n",
         "# my list\noh conko\tOkonkwo\rnew york -> New York",
     ],
 )

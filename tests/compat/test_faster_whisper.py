@@ -24,6 +24,8 @@ from tests.support import (
 )
 from whisper_ane.compat import faster_whisper
 
+pytestmark = pytest.mark.slow
+
 TYPES = ("Word", "Segment", "TranscriptionOptions", "TranscriptionInfo", "VadOptions")
 
 
@@ -66,7 +68,6 @@ def test_signatures_defaults_and_fields():
     assert sorted(faster_whisper.available_models()) == sorted(real.available_models())
 
 
-@pytest.mark.slow
 def test_the_readme_s_programs(run_readme, loaded, capsys, monkeypatch):
     monkeypatch.setattr(logging, "basicConfig", lambda: None)  # it would outlast this test
     run_readme("faster-whisper", "faster_whisper", until="## Model conversion")

@@ -32,6 +32,8 @@ from whisper_ane.generator.readers import read_checkpoint
 from whisper_ane.generator.sources import Source
 from whisper_ane.kernels import load_kernels
 
+pytestmark = pytest.mark.slow
+
 TOKENS = [50258, 50259, 50359, 440, 2446]
 
 

@@ -11,6 +11,7 @@ from whisper_ane.kernels.c_form import CKernels
 
 SOURCES = ROOT / "whisper_ane/kernels/c"
 FLAGS = ["-O3", "-std=gnu11", "-ffp-contract=off", f"-I{SOURCES}"]
+EMULATED = [pytest.param(f"qemu-{name}", marks=pytest.mark.slow) for name in ("gcc", "clang")]
 
 
 class Replay:
@@ -58,7 +59,7 @@ def build_for_arm(compiler, program):
     run(gcc, *FLAGS, "-static", "-pthread", *sources, "-lm", "-o", program)
 
 
-@pytest.fixture(scope="session", params=[*instruction_sets(), "qemu-gcc", "qemu-clang"])
+@pytest.fixture(scope="session", params=[*instruction_sets(), *EMULATED])
 def kernels(request, tmp_path_factory):
     if not request.param.startswith("qemu"):
         yield load_kernels(request.param, threads=3)

@@ -9,6 +9,8 @@ from tests.support import ROOT, TRAIN, TRAIN_WORDS, python, run, tool, words
 from whisper_ane import OptionError
 from whisper_ane.kernels import instruction_sets, load_kernels
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_extension_is_built_and_chosen():
     assert load_kernels().name == instruction_sets()[0]

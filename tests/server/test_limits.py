@@ -26,6 +26,8 @@ from tests.support import (
 from whisper_ane.server import running
 from whisper_ane.server.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 
 def has_room(url):
     return httpx.post(f"{url}/inference").status_code != 429
@@ -130,7 +132,6 @@ def test_stopping_cancels_work_and_tells_its_client(tiny, stuck, monkeypatch):
     assert stuck[0].is_set()
 
 
-@pytest.mark.slow
 def test_the_command_serves_eight_clients_in_level_memory_and_ends_on_ctrl_c(tiny_ggml):
     flags = ["--model", tiny_ggml, "--encoder", "cpu", "--threads", 1, "--port", 0]
     with start(*COMMAND, "serve", *flags, "--upload-timeout", 600) as process:

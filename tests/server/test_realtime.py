@@ -27,6 +27,8 @@ from tests.support import (
 from whisper_ane.common.errors import CoreMLError, OptionError
 from whisper_ane.server.session import SessionConfig
 
+pytestmark = pytest.mark.slow
+
 SERVER_EVENT = pydantic.TypeAdapter(RealtimeServerEvent)
 THANKS_WORDS = ["thank", "you"]
 
@@ -101,7 +103,6 @@ def test_clearing_keeps_finished_turns_and_every_commit_is_answered(client):
         assert words(commit(connection)[-1].transcript) == THANKS_WORDS
 
 
-@pytest.mark.slow
 def test_four_clients_at_once_each_get_their_own_text(client):
     spoken = [(TRAIN,), (WEATHER,), (THANKS,), (THANKS, 1, WEATHER)]
     all_open = threading.Barrier(4, timeout=120)

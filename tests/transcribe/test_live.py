@@ -24,6 +24,8 @@ from whisper_ane.common.control import Control
 from whisper_ane.transcribe.dictation import Dictation
 from whisper_ane.transcribe.options import live_options
 
+pytestmark = pytest.mark.slow
+
 
 def pieces(audio, size=RATE // 10):
     return (audio[at : at + size] for at in range(0, len(audio), size))

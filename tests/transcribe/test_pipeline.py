@@ -27,6 +27,8 @@ from whisper_ane import OptionError, load_audio, load_model
 from whisper_ane.bundle.ggml import read_ggml
 from whisper_ane.decoder.decoding import Decoding
 
+pytestmark = pytest.mark.slow
+
 
 def times(result):
     return [

@@ -15,6 +15,8 @@ _SEPARATORS = "\t=;|,"  # a line's own is the first of these that it holds
 _OLD = {"from", "old", "wrong", "find", "search", "heard", "original", "before", "incorrect"}
 _NEW = {"to", "new", "right", "replace", "replace with", "replacement", "correct", "after"}
 
+Row = tuple[int, list[str]]  # a line's number and its fields
+
 log = logging.getLogger(__name__)
 
 
@@ -34,8 +36,7 @@ def read_replacements(path: str) -> dict[str, str]:
     lines = [line.strip() for line in read_text(path).splitlines()]
     rows = [(n, _fields(line)) for n, line in enumerate(lines, 1) if not line.startswith("# ")]
     rows = [(number, fields) for number, fields in rows if any(fields)]
-    headers = [at for at, (_, fields) in enumerate(rows[:4]) if _is_header(fields)]
-    for number, fields in rows[headers[0] + 1 if headers else 0 :]:
+    for number, fields in _under_header(rows):
         if len(fields) > 2 or not fields[0]:
             raise OptionError(
                 f"Line {number} of {path} is not one pair: {lines[number - 1][:60]!r}. "
@@ -63,8 +64,17 @@ def _fields(line: str) -> list[str]:
     return fields
 
 
-def _is_header(fields: list[str]) -> bool:
-    return len(fields) == 2 and fields[0].casefold() in _OLD and fields[1].casefold() in _NEW
+def _under_header(rows: list[Row]) -> list[Row]:
+    """A header says which two columns count, in whatever order they stand."""
+    for at, (_, header) in enumerate(rows[:4]):
+        names = [name.casefold() for name in header]
+        old, new = ([i for i, name in enumerate(names) if name in side] for side in (_OLD, _NEW))
+        if len(old) == len(new) == 1:
+            return [
+                (number, [fields[i] for i in (*old, *new) if i < len(fields)] or [""])
+                for number, fields in rows[at + 1 :]
+            ]
+    return rows
 
 
 def parse_names(text: str) -> dict[str, str] | list[str]:
