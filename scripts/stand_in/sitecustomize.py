@@ -31,11 +31,13 @@ def install() -> None:
                 np.save(file, np.array(tuple(outputs.values()), layout))
         record = np.load(stored, mmap_mode="r")
         share = 1 - _CROSS_SHARE if "output" in record.dtype.names else _CROSS_SHARE
+        asked = time.monotonic_ns()
         fcntl.flock(engine, fcntl.LOCK_EX)  # there is one engine for all workers
         began = time.monotonic()
         ctypes.PyDLL(None).usleep(round(1000 * share * milliseconds))  # it holds the GIL
         print(began, time.monotonic(), file=engine, flush=True)
         fcntl.flock(engine, fcntl.LOCK_UN)
+        self.nanoseconds = time.monotonic_ns() - asked
         return {name: widen(record[name]) for name in record.dtype.names}
 
     def widen(halves: Any) -> Any:
@@ -46,6 +48,7 @@ def install() -> None:
         return bits.view(np.float32) * np.float32(2.0**112)
 
     ModelProxy.predict = predict
+    ModelProxy.get_last_predict_duration_in_nano_seconds = lambda self: self.nanoseconds
 
 
 if "whisper_ane" in " ".join(sys.orig_argv):

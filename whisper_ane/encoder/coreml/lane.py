@@ -1,7 +1,7 @@
 """One worker process with a model's packages loaded, as its parent sees it."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from whisper_ane.bundle.bundle import ShortEncoder
@@ -11,6 +11,7 @@ from whisper_ane.common.errors import CoreMLError, ModelError
 from whisper_ane.encoder.coreml import limits, placement
 from whisper_ane.encoder.coreml.cache import Stage
 from whisper_ane.encoder.coreml.exchange import Exchange
+from whisper_ane.encoder.coreml.pacing import Pacer
 from whisper_ane.encoder.coreml.packages import Packages
 from whisper_ane.encoder.coreml.session import Session, TimedOut
 from whisper_ane.encoder.short import level
@@ -25,6 +26,7 @@ class LaneSettings:
     kernels: Kernels  # whose layout the answers are packed in
     packed: bool  # False for whisper.cpp's encoder, which gives features
     stored_mel: Callable[[], Floats]  # the window whose padding short windows use
+    pacer: Pacer = field(default_factory=Pacer)  # shared by the lanes on the Neural Engine
 
 
 class Answer(NamedTuple):
@@ -126,7 +128,11 @@ class Lane:
         self._exchange.mel[:] = mel.T
         seconds = self._session.predict_limit.seconds(stages)
         messages = [stage.to_message() for stage in stages]
+        if self.units == "ane":
+            self._settings.pacer.wait_for_turn(method)
         timings = Timings(**self._session.call(method, seconds, stages=messages, **arguments))
+        if self.units == "ane":
+            self._settings.pacer.record(method, timings.core_ml)
         return Answer(self._exchange.answer.copy(), self.units, timings, method == "encode_short")
 
     def close(self) -> None:
