@@ -233,8 +233,13 @@ def test_no_speech_threshold(tiny):
     assert not tiny.transcribe(TRAIN, no_speech_threshold=0, logprob_threshold=0).text
 
 
-def test_a_loop_is_stopped_early_retried_and_kept_out_of_later_prompts(base, attempts, monkeypatch):
-    kernels, steps = base.engine.decoder.network.kernels, []
+@pytest.mark.parametrize(("name", "errors"), [("tiny", 4), ("base", 2)])
+def test_a_loop_is_stopped_early_retried_and_kept_out_of_later_prompts(
+    name, errors, attempts, monkeypatch, request
+):
+    """The loop has the first sentence split in two, which costs tiny its opening words."""
+    model = request.getfixturevalue(name)
+    kernels, steps = model.engine.decoder.network.kernels, []
     choose = kernels.choose
 
     def stuck_until_hot(x, vocabulary, masks, count, temperature, draws):
@@ -244,9 +249,10 @@ def test_a_loop_is_stopped_early_retried_and_kept_out_of_later_prompts(base, att
         return [[440 + len(steps) % 2]], [[-0.1]]
 
     monkeypatch.setattr(kernels, "choose", stuck_until_hot)
-    result = base.transcribe(join(TRAIN, 5, WEATHER), condition_on_previous_text=True)
+    result = model.transcribe(join(TRAIN, 5, WEATHER), condition_on_previous_text=True)
     assert words(result.text)[-len(WEATHER_WORDS) :] == WEATHER_WORDS
-    assert jiwer.wer(" ".join(TRAIN_WORDS + WEATHER_WORDS), " ".join(words(result.text))) < 0.1
+    said = TRAIN_WORDS + WEATHER_WORDS
+    assert jiwer.wer(" ".join(said), " ".join(words(result.text))) <= errors / len(said)
     assert steps.count(1) < 30 and result.segments[0].temperature == 0.6
     assert not attempts[-1][0].prompt
 

@@ -181,7 +181,8 @@ def freeze_support() -> None:
 
 
 def _serve(task: Message) -> NoReturn:
-    os.set_inheritable(task["channel"], False)  # or a program that we start would hide our death
+    # A program that inherited the socket would keep it open, and the parent would miss our exit.
+    os.set_inheritable(task["channel"], False)
     channel = Channel(socket.socket(fileno=task["channel"]))
     if task["lifeline"] is not None:
         # No Python thread could do this while Core ML holds the GIL. The shell's read returns

@@ -54,7 +54,7 @@ class Dictation:
         tokenizer, earlier = self._tokenizer, window.earlier
         tokens = tokenizer.text_tokens(t for segment in step.segments for t in segment.tokens)
         is_final = window.cut is not Cut.GROWING
-        count = len(tokens) if is_final else self._settled(window, step)
+        count = len(tokens) if is_final else self._settled(window, step, tokens)
         committed = (*earlier.committed, *tokens[:count])
         language = earlier.language or (step.language if committed else None)
         self._planner.earlier = (
@@ -69,14 +69,13 @@ class Dictation:
             language=step.language or language,
         )
 
-    def _settled(self, window: Window, step: Step) -> int:
+    def _settled(self, window: Window, step: Step, tokens: list[int]) -> int:
         """How many of a growing window's text tokens to commit."""
         seconds, tokenizer = window.speech_seconds, self._tokenizer
         if not self._is_multilingual:
             seconds += step.state.language_seconds
         if step.state.language is None and seconds < _ENOUGH_FOR_LANGUAGE:
             return 0
-        tokens = tokenizer.text_tokens(t for segment in step.segments for t in segment.tokens)
         probabilities = chain(*(text_probabilities(each, tokenizer) for each in step.segments))
         words = tokenizer.split_words(tokens, step.language not in WITHOUT_SPACES)
         tentative, count = [], 0

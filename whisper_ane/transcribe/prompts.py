@@ -12,7 +12,7 @@ from whisper_ane.transcribe.verdicts import Attempt, Method
 from whisper_ane.transcribe.window import Cut, Window
 
 _OPENING_TOKENS = 40  # of a recording's first text, which shows its style to later windows
-_GROWING_TOKENS = 32  # of earlier text, for a live window, which pays for them again and again
+_GROWING_TOKENS = 32  # of earlier text in a live window's prompt, which is read every 0.5 s
 
 
 class Prompter:

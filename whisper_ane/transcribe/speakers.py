@@ -10,8 +10,8 @@ from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.transcribe.results import Segment, Turn, Word
 
 _SHORTEST_WORD = 0.02  # seconds; a word without length still lies inside some turn
-# A turn's edge is often a word or two off. So a change of speaker must put this many seconds of
-# words with their own turn, by where it comes: people seldom take over in the middle of a phrase.
+# The cost of a change of speaker, in seconds of overlap between words and turns. A turn's edge is
+# often a word or two off, and people seldom take over in the middle of a phrase.
 _AFTER_SENTENCE, _AFTER_CLAUSE, _INSIDE_PHRASE = 0.01, 0.3, 0.8
 _PAUSE = 0.3  # seconds between two words, which count as the end of a clause
 

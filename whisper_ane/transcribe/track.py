@@ -257,7 +257,7 @@ class Track:
             with self.control.timings.measure("words"):
                 words = time_words(segments, self._transcriber, task.request, window, self.control)
             if is_lost and len(words[-1]) > 1:
-                # It may be unfinished, and where it starts is better known than where it ends.
+                # The last word may be cut off, so the next window hears it again.
                 drop_last_word(segments[-1], words[-1], tokenizer)
             if is_lost or (covered is not None and window.cut is Cut.FIXED):
                 covered = words[-1][-1].end - window.offset
