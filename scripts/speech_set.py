@@ -74,7 +74,7 @@ def error_rate(items: Sequence[Recording], texts: Sequence[str]) -> float:
 
 def same_words(timed: Sequence[Any], truth: Sequence[Any]) -> list[tuple[Any, int]]:
     """Each of our words that the reference has too, with its index there."""
-    from whisper_ane.common.text import spelling
+    from whisper_ane.text.words import spelling
 
     sides = [spelling(word.word) for word in timed], [spelling(word[-1]) for word in truth]
     blocks = SequenceMatcher(None, *sides, autojunk=False).get_matching_blocks()

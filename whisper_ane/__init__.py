@@ -23,9 +23,9 @@ if TYPE_CHECKING:
     from whisper_ane.decoder.cache import EncodedWindow
     from whisper_ane.decoder.options import DecodingResult
     from whisper_ane.generator import export, generate
+    from whisper_ane.live.stream import LiveStream
     from whisper_ane.model import Model, load_model
     from whisper_ane.output import load_result, rename_speakers, render, replace_words
-    from whisper_ane.transcribe.live import LiveStream
     from whisper_ane.transcribe.results import Result, Segment, Skipped, Turn, Update, Word
 
 __version__ = "0.1.0"
@@ -40,7 +40,7 @@ _HOMES = {
     "common.processes": ("freeze_support",),
     "model": ("Model", "load_model"),
     "output": ("load_result", "rename_speakers", "render", "replace_words"),
-    "transcribe.live": ("LiveStream",),
+    "live.stream": ("LiveStream",),
     "transcribe.results": ("Result", "Segment", "Skipped", "Turn", "Update", "Word"),
 }
 

@@ -11,6 +11,9 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from whisper_ane.align.aligner import Aligner
+from whisper_ane.align.forcing import Forcer
+from whisper_ane.align.script import Script, read_script
 from whisper_ane.audio import SAMPLE_RATE, WINDOW_SAMPLES
 from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.mel import FRAMES, Mel
@@ -33,14 +36,11 @@ from whisper_ane.decoder.options import (
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.encoder import check_choice, open_encoder
 from whisper_ane.kernels import load_kernels
+from whisper_ane.live.stream import LiveStream
 from whisper_ane.loading import find_or_generate
-from whisper_ane.transcribe.align.aligner import Aligner
-from whisper_ane.transcribe.align.forcing import Forcer
-from whisper_ane.transcribe.align.script import Script, read_script
 from whisper_ane.transcribe.engine import Engine
 from whisper_ane.transcribe.journal import Journal
 from whisper_ane.transcribe.language import probabilities_in_recording
-from whisper_ane.transcribe.live import LiveStream
 from whisper_ane.transcribe.many import Input, RecordingQueue, outcomes
 from whisper_ane.transcribe.options import (
     LiveOptions,

@@ -11,7 +11,7 @@ from whisper_ane.audio.buffer import AudioBuffer
 from whisper_ane.audio.silero import CHUNK
 from whisper_ane.audio.vad import SPEECH, chunks
 from whisper_ane.common.control import Control
-from whisper_ane.transcribe.live_planner import LivePlanner
+from whisper_ane.live.planner import LivePlanner
 from whisper_ane.transcribe.options import FOREVER
 from whisper_ane.transcribe.planners import PausePlanner, SequentialPlanner
 from whisper_ane.transcribe.window import Cut

@@ -6,6 +6,7 @@ import os
 from itertools import groupby
 from pathlib import Path
 
+from whisper_ane.align.script import read_script
 from whisper_ane.audio.source import missing_file
 from whisper_ane.cli.flags import add_option_flags, add_runtime_flags, given_options, open_model
 from whisper_ane.cli.inputs import Input
@@ -14,7 +15,6 @@ from whisper_ane.cli.report import warn_about_skipped_sound
 from whisper_ane.cli.terminal import ProgressBars
 from whisper_ane.common.files import read_text
 from whisper_ane.output.formats import clock
-from whisper_ane.transcribe.align.script import read_script
 from whisper_ane.transcribe.options import TranscribeOptions, transcribe_options
 from whisper_ane.transcribe.results import Result
 

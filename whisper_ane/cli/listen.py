@@ -17,7 +17,7 @@ from whisper_ane.cli.flags import add_runtime_flags, open_model
 from whisper_ane.cli.transcription_flags import add_transcription_flags, given_transcription_options
 from whisper_ane.common.errors import AudioError, OptionError, WhisperAneError
 from whisper_ane.kernels.operands import Array
-from whisper_ane.transcribe.live import LiveStream
+from whisper_ane.live.stream import LiveStream
 from whisper_ane.transcribe.options import WindowOptions, window_options
 
 EXAMPLES = [

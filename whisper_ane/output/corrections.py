@@ -8,7 +8,7 @@ from itertools import accumulate, groupby
 import regex
 
 from whisper_ane.common.errors import OptionError
-from whisper_ane.common.text import UNSPACED
+from whisper_ane.text.words import UNSPACED
 from whisper_ane.transcribe.results import Result, Segment, Turn
 from whisper_ane.transcribe.retiming import edited_words, is_edited
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from whisper_ane.common.text import ends_sentence
+from whisper_ane.text.words import ends_sentence
 from whisper_ane.transcribe.results import Segment
 
 # The longer a paragraph is, the less of a pause ends it: (characters, seconds).

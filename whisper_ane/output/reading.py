@@ -10,8 +10,8 @@ from typing import Any
 
 from whisper_ane.common.errors import OptionError
 from whisper_ane.common.files import StrPath, as_path, read_text
-from whisper_ane.common.text import is_unspaced
 from whisper_ane.output.corrections import with_edits
+from whisper_ane.text.words import is_unspaced
 from whisper_ane.transcribe.results import Result, Segment, Skipped, Turn
 from whisper_ane.transcribe.retiming import is_edited
 

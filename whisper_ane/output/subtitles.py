@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from wcwidth import wcswidth
 
-from whisper_ane.common.text import ends_sentence, graphemes, is_abbreviation
 from whisper_ane.output.cue_times import LONGEST, SHORTEST, readable_times
 from whisper_ane.output.layout import Layout
+from whisper_ane.text.words import ends_sentence, graphemes, is_abbreviation
 from whisper_ane.transcribe.results import Segment, Word
 from whisper_ane.transcribe.retiming import spread, whole_words
 

@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from whisper_ane.common.errors import OptionError, WhisperAneError
+from whisper_ane.live.stream import LiveStream
 from whisper_ane.model import Model
 from whisper_ane.server.errors import ApiError, as_api_error
 from whisper_ane.server.session import SessionConfig
 from whisper_ane.server.settings import Settings
 from whisper_ane.server.turns import Event, Turns, new_id
-from whisper_ane.transcribe.live import LiveStream
 from whisper_ane.transcribe.results import Update
 
 T = TypeVar("T")

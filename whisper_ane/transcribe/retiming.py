@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from whisper_ane.common.text import spelling, split_words
+from whisper_ane.text.words import spelling, split_words
 from whisper_ane.transcribe.results import Segment, Word
 
 

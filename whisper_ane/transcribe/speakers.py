@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, groupby, pairwise, starmap
 
-from whisper_ane.common.text import ends_sentence
 from whisper_ane.decoder.tokenizer import Tokenizer
+from whisper_ane.text.words import ends_sentence
 from whisper_ane.transcribe.results import Segment, Turn, Word
 
 _SHORTEST_WORD = 0.02  # seconds; a word without length still lies inside some turn

@@ -5,7 +5,7 @@ from collections import Counter
 
 import regex
 
-from whisper_ane.common.text import UNSPACED
+from whisper_ane.text.words import UNSPACED
 
 # Whisper may write these in either of two scripts, and follows its prompt.
 SEVERAL_SCRIPTS = frozenset({"zh", "yue", "sr", "uz", "kk"})

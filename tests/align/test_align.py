@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from tests.support import RATE, TRAIN, WEATHER, WEATHER_TEXT, join, recordings, silence
 from whisper_ane import OptionError, load_audio
+from whisper_ane.align.matching import common_subsequence, gaps, match
+from whisper_ane.align.script import read_script
 from whisper_ane.audio.sample import SAMPLE_TEXT
-from whisper_ane.transcribe.align.matching import common_subsequence, gaps, match
-from whisper_ane.transcribe.align.script import read_script
 
 FOREIGN = "Purple elephants juggle seventeen frozen pineapples on every second Tuesday."
 sequences = st.lists(st.sampled_from(["one", "two", "too", "three", "a"]), max_size=14)

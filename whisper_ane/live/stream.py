@@ -14,7 +14,7 @@ from whisper_ane.audio.convert import Converter, as_frames, require_rate
 from whisper_ane.common.control import POLL_SECONDS, AnyOf, CancelEvent, Control
 from whisper_ane.common.errors import AudioError, Cancelled
 from whisper_ane.kernels.operands import Array
-from whisper_ane.transcribe.dictation import Dictation
+from whisper_ane.live.dictation import Dictation
 from whisper_ane.transcribe.engine import Engine
 from whisper_ane.transcribe.options import LiveOptions
 from whisper_ane.transcribe.results import Update

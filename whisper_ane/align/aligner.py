@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, islice
 
-from whisper_ane.common.text import spelling
-from whisper_ane.transcribe.align.forcing import Forcer
-from whisper_ane.transcribe.align.matching import Pairing, gaps, match
+from whisper_ane.align.forcing import Forcer
+from whisper_ane.align.matching import Pairing, gaps, match
+from whisper_ane.text.words import spelling
 from whisper_ane.transcribe.policy import NOT_IN_SCRIPT
 from whisper_ane.transcribe.results import Result, Segment, Skipped, Word
 from whisper_ane.transcribe.retiming import spread, whole_words

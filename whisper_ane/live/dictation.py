@@ -8,8 +8,8 @@ from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.bundle.languages import WITHOUT_SPACES
 from whisper_ane.common.control import Control
 from whisper_ane.kernels.operands import Floats
+from whisper_ane.live.planner import LivePlanner
 from whisper_ane.transcribe.engine import Engine
-from whisper_ane.transcribe.live_planner import LivePlanner
 from whisper_ane.transcribe.options import LiveOptions, options_for_live_track
 from whisper_ane.transcribe.policy import words_to_commit
 from whisper_ane.transcribe.results import Update

@@ -8,7 +8,7 @@ import regex
 
 from whisper_ane.common.errors import OptionError
 from whisper_ane.common.files import read_text
-from whisper_ane.common.text import ends_sentence, spelling, split_words
+from whisper_ane.text.words import ends_sentence, spelling, split_words
 
 Script = str | os.PathLike[str]
 

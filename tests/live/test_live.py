@@ -21,7 +21,7 @@ from tests.support import (
 )
 from whisper_ane import AudioError, OptionError, load_audio
 from whisper_ane.common.control import Control
-from whisper_ane.transcribe.dictation import Dictation
+from whisper_ane.live.dictation import Dictation
 from whisper_ane.transcribe.options import live_options
 
 pytestmark = pytest.mark.slow

@@ -1,0 +1,1 @@
+"""Live text from audio that arrives in pieces."""
