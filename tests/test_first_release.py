@@ -5,7 +5,6 @@ The commands and flags are in cli/test_first_release.py.
 
 import asyncio
 import dataclasses
-import importlib
 import io
 import threading
 
@@ -111,6 +110,3 @@ def test_the_rest():
     for name in ("Audio", "CoreML", "Model", "Option", "Storage"):
         assert issubclass(getattr(whisper_ane, f"{name}Error"), whisper_ane.WhisperAneError)
     assert issubclass(whisper_ane.Cancelled, whisper_ane.WhisperAneError)
-    assert importlib.import_module("whisper_ane.errors").ModelError is whisper_ane.ModelError
-    assert importlib.import_module("whisper_ane.control").Progress is whisper_ane.Progress
-    assert "srt" in importlib.import_module("whisper_ane.output").FORMATS

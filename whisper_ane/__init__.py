@@ -2,7 +2,6 @@
 
 import importlib
 import logging
-import sys
 from typing import TYPE_CHECKING, Any
 
 from whisper_ane.common.errors import (
@@ -14,7 +13,6 @@ from whisper_ane.common.errors import (
     StorageError,
     WhisperAneError,
 )
-from whisper_ane.common.moved import MovedModules
 
 if TYPE_CHECKING:
     from whisper_ane.audio.source import load_audio
@@ -53,7 +51,6 @@ __all__ = [
 ]  # fmt: skip
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
-sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:
