@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path(os.environ.get("WHISPER_ANE_SPEECH", Path(__file__).parents[2] / "shared/speech"))
+REAL_TALK = ("calls", "consultations", "notes", "long")
+_LISTS = ("words", "utterances", "turns", "word_speakers", "lines")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,9 @@ class Recording:
     utterances: Sequence[Any] = ()  # start, end and text
     turns: Sequence[Any] = ()  # start, end and speaker
     word_speakers: Sequence[str] = ()
+    lines: Sequence[Any] = ()  # speaker and text, without times
+    kind: str = ""  # of number
+    set: str = ""
 
 
 def recordings(*sets: str) -> list[Recording]:
@@ -34,7 +39,9 @@ def recordings(*sets: str) -> list[Recording]:
             (row["language"] or "en")[:2],
             row["seconds"],
             row["text"],
-            *(row.get(key, ()) for key in ("words", "utterances", "turns", "word_speakers")),
+            *(row.get(key, ()) for key in _LISTS),
+            row.get("kind", ""),
+            row["set"],
         )
         for row in map(json.loads, manifest.read_text().splitlines())
         if row["set"] in sets
