@@ -2,11 +2,16 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby, pairwise, starmap
 
+from whisper_ane.audio.source import Source
+from whisper_ane.common.control import Control
 from whisper_ane.decoder.tokenizer import Tokenizer
+from whisper_ane.speakers.diarizer import Diarizer
 from whisper_ane.text.words import ends_sentence
+from whisper_ane.transcribe.journal import Journal
+from whisper_ane.transcribe.options import TranscribeOptions
 from whisper_ane.transcribe.results import Segment, Turn, Word
 
 _SHORTEST_WORD = 0.02  # seconds; a word without length still lies inside some turn
@@ -14,6 +19,31 @@ _SHORTEST_WORD = 0.02  # seconds; a word without length still lies inside some t
 # often a word or two off, and people seldom take over in the middle of a phrase.
 _AFTER_SENTENCE, _AFTER_CLAUSE, _INSIDE_PHRASE = 0.01, 0.3, 0.8
 _PAUSE = 0.3  # seconds between two words, which count as the end of a clause
+
+
+def with_speakers(
+    segments: Iterable[Segment],
+    source: Source,
+    diarizer: Diarizer,
+    tokenizer: Tokenizer,
+    options: TranscribeOptions,
+    journal: Journal | None,
+    control: Control,
+) -> tuple[Iterator[Segment], list[Turn]]:
+    """The whole recording is diarized first, so a label never changes once it is shown."""
+    with control.timings.measure("speakers"):
+        found = diarizer.diarize(
+            source.blocks(),
+            control,
+            duration=source.duration,
+            min_speakers=options["min_speakers"],
+            max_speakers=options["max_speakers"],
+            saved=journal.checkpoints if journal else (),
+            save=journal.append_checkpoint if journal else None,
+        )
+    turns = [Turn(*turn) for turn in found]
+    timeline = SpeakerTimeline(turns)
+    return (part for each in segments for part in assign_speakers(each, timeline, tokenizer)), turns
 
 
 class SpeakerTimeline:
