@@ -6,7 +6,7 @@ from itertools import pairwise, takewhile
 
 import regex
 
-from whisper_ane.common.errors import OptionError
+from whisper_ane.common.errors import Keyword, OptionError
 from whisper_ane.common.files import read_text
 from whisper_ane.text.words import ends_sentence, spelling, split_words
 
@@ -23,7 +23,8 @@ def read_script(script: Script) -> list[list[str]]:
     if isinstance(script, os.PathLike):
         script = read_text(script)
     if not isinstance(script, str):
-        raise OptionError(f"text cannot be {type(script).__name__}. Pass a string, or a Path.")
+        message = "%s cannot be %s. Pass a string, or a Path."
+        raise OptionError(message, Keyword("text"), type(script).__name__)
     lines = [" ".join(line.split()) for line in script.replace("\ufeff", "").splitlines()]
     if any(map(_CUE_TIMES.match, lines)):
         lines = _cue_texts(lines)

@@ -14,15 +14,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cache
-from typing import Any, TypeVar, cast, get_args, get_type_hints
+from functools import cache, cached_property
+from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_type_hints
 
-from whisper_ane.common.errors import OptionError, UnknownOptionError
+import msgspec
+
+from whisper_ane.common.errors import Keyword, OptionError, UnknownOptionError
 
 Options = TypeVar("Options", bound=Mapping[str, Any])
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 MAX_TEXT_LENGTH = 100_000  # characters; a prompt has room for about 1,000
+_ShortText = Annotated[str, msgspec.Meta(max_length=MAX_TEXT_LENGTH)]
 
 
 class Kind(ABC):
@@ -42,9 +45,12 @@ class Kind(ABC):
             return self.convert(value)
         except OptionError:
             raise
-        except (TypeError, ValueError, OverflowError):
-            shown = reprlib.repr(value)
-            raise OptionError(f"{name} cannot be {shown}. Give {self.wanted}.") from None
+        except (TypeError, ValueError, OverflowError, msgspec.ValidationError):
+            raise self.refusal(name, value) from None
+
+    def refusal(self, name: str, value: object) -> OptionError:
+        message = "%s cannot be %s. Give %s."
+        return OptionError(message, Keyword(name), reprlib.repr(value), self.wanted)
 
 
 @dataclass(frozen=True)
@@ -62,15 +68,21 @@ class Number(Kind):
             text += f" to {self.high:g}"
         return text
 
+    @cached_property
+    def _range(self) -> Any:
+        low, high = (edge if math.isfinite(edge) else None for edge in (self.low, self.high))
+        return Annotated[float, msgspec.Meta(ge=low, le=high)]
+
     def convert(self, value: Any) -> int | float:
-        if not isinstance(value, str | numbers.Real):
-            raise TypeError
-        number = int(cast(Any, value)) if self.whole else float(value)
-        if number != float(value) and not isinstance(value, str | numbers.Integral):
+        # msgspec knows only JSON's numbers: not NumPy's, nor text such as ".5".
+        if not isinstance(value, str | numbers.Real) or math.isnan(float(value)):
             raise ValueError
-        if not self.low <= number <= self.high:
+        number = msgspec.convert(float(value), self._range)
+        if not self.whole:
+            return number
+        if not number.is_integer():
             raise ValueError
-        return number
+        return int(cast(Any, value))  # not the float, which rounds a large seed
 
 
 @dataclass(frozen=True)
@@ -81,10 +93,8 @@ class Switch(Kind):
 
     def convert(self, value: Any) -> bool:
         # Through text, so that "False" is false and NumPy's booleans count.
-        spelling = str(value).lower()
-        if spelling not in ("true", "1", "false", "0", "none"):
-            raise ValueError
-        return spelling in ("true", "1")
+        text = str(value).lower()
+        return text != "none" and msgspec.convert(text, bool, strict=False)
 
 
 @dataclass(frozen=True)
@@ -96,9 +106,7 @@ class Choice(Kind):
         return f"one of: {', '.join(self.choices)}"
 
     def convert(self, value: Any) -> str:
-        if not isinstance(value, str) or value.lower() not in self.choices:
-            raise ValueError
-        return value.lower()
+        return msgspec.convert(str.lower(value), cast(Any, Literal)[self.choices])
 
 
 @dataclass(frozen=True)
@@ -108,9 +116,7 @@ class Text(Kind):
         return f"text of up to {MAX_TEXT_LENGTH:,} characters"
 
     def convert(self, value: Any) -> Any:
-        if not isinstance(value, str) or len(value) > MAX_TEXT_LENGTH:
-            raise ValueError
-        return value
+        return msgspec.convert(str.__str__(value), _ShortText)  # NumPy's strings count too
 
 
 @dataclass(frozen=True)
@@ -186,7 +192,8 @@ def resolve(definition: type[Options], given: Mapping[str, Any]) -> Options:
     for name in given:
         if name not in known:
             guesses = get_close_matches(name, known, 1) or known
-            raise UnknownOptionError(f"There is no option {name!r} here. Use {', '.join(guesses)}.")
+            message = f"There is no option %r here. Use {', '.join(['%s'] * len(guesses))}."
+            raise UnknownOptionError(message, name, *map(Keyword, guesses))
     values = {name: option.parse(given.get(name, option.default)) for name, option in known.items()}
     return cast(Options, values)
 
@@ -227,5 +234,5 @@ def require_number(
     if value is None:
         return
     if not isinstance(value, numbers.Integral if whole else numbers.Real):
-        raise OptionError(f"{name} cannot be {reprlib.repr(value)}. Give {kind.wanted}.")
+        raise kind.refusal(name, value)
     kind.parse(name, value)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from whisper_ane.bundle.description import Description
-from whisper_ane.common.errors import OptionError
+from whisper_ane.common.errors import Keyword, OptionError
 from whisper_ane.decoder.options import SearchOptions
 from whisper_ane.decoder.tokenizer import SECONDS_PER_TIMESTAMP, Tokenizer
 from whisper_ane.kernels.operands import BANNED_RANGES, Masks
@@ -68,8 +68,9 @@ class Rules:
         special = tokenizer.special
         suppressed = set(cast(list[int] | None, options["suppress_tokens"]) or ())
         if not all(-1 <= token < description.dimensions.n_vocab for token in suppressed):
-            size = description.dimensions.n_vocab
-            raise OptionError(f"suppress_tokens has a token outside 0 to {size - 1}. Remove it.")
+            message = "%s has a token outside 0 to %d. Remove it."
+            last = description.dimensions.n_vocab - 1
+            raise OptionError(message, Keyword("suppress_tokens"), last)
         if -1 in suppressed:
             suppressed.remove(-1)
             own = description.suppress_tokens
