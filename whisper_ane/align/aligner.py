@@ -1,11 +1,10 @@
 """Times a script's words, given a timed transcript of the same recording."""
 
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 from itertools import accumulate, islice
 
 from whisper_ane.align.forcing import Forcer
-from whisper_ane.align.matching import Pairing, gaps, match
+from whisper_ane.align.matching import Pairing, gaps, match, similarity
 from whisper_ane.text.words import spelling
 from whisper_ane.transcribe.policy import NOT_IN_SCRIPT
 from whisper_ane.transcribe.results import Result, Segment, Skipped, Word
@@ -68,9 +67,7 @@ class Aligner:
         yield Pairing(opening, heard[last:])
 
     def _is_similar(self, gap: Pairing) -> bool:
-        written = "".join(self._written[index] for index in gap.script)
-        said = "".join(self._said[index] for index in gap.heard)
-        return SequenceMatcher(None, written, said, len(said) > 2000).ratio() >= _SIMILAR
+        return similarity(gap, self._written, self._said) >= _SIMILAR
 
     def _fill(self, gap: Pairing) -> None:
         script, heard = gap

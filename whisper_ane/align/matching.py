@@ -3,9 +3,10 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from difflib import SequenceMatcher
 from itertools import pairwise, product
 from typing import NamedTuple
+
+from rapidfuzz.distance import Indel
 
 _ANCHOR_WORDS = 3  # fewer words in a row agree by chance too often
 _GROUP_WORDS = 3  # the most that one word is misheard as, or the other way round
@@ -45,7 +46,7 @@ def match(script: Sequence[str], heard: Sequence[str]) -> list[Pairing]:
         pairing
         for pairing in matches
         if unheard.isdisjoint((pairing.script.start - 1, pairing.script.stop))
-        or _similarity(pairing, script, heard) == 1
+        or similarity(pairing, script, heard) == 1
     ]
 
 
@@ -78,7 +79,7 @@ def common_subsequence(
     """The positions of a longest one, by Hunt and Szymanski's algorithm.
 
     Its time goes with the number of equal pairs, which is small for phrases even in a whole book.
-    difflib takes the longest block first, so it can pair a chorus with its repeat.
+    RapidFuzz's needs a bit for every pair of items, which is gigabytes there.
     """
     positions = defaultdict(list)
     for position, item in enumerate(right):
@@ -125,11 +126,12 @@ def _similar_edge(
         for words, heard_words in product(edges(gap.script), edges(gap.heard))
         if len(words) == 1 or len(heard_words) == 1
     ]
-    best = max(candidates, key=lambda each: _similarity(each, script, heard), default=None)
-    return best if best and _similarity(best, script, heard) >= _SIMILAR else None
+    best = max(candidates, key=lambda each: similarity(each, script, heard), default=None)
+    return best if best and similarity(best, script, heard) >= _SIMILAR else None
 
 
-def _similarity(pairing: Pairing, script: Sequence[str], heard: Sequence[str]) -> float:
+def similarity(pairing: Pairing, script: Sequence[str], heard: Sequence[str]) -> float:
+    """The share of their letters that the two sides have in common."""
     written = "".join(script[index] for index in pairing.script)
     spoken = "".join(heard[index] for index in pairing.heard)
-    return SequenceMatcher(None, written, spoken).ratio()
+    return Indel.normalized_similarity(written, spoken)

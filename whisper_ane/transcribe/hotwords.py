@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from difflib import SequenceMatcher
 from itertools import accumulate
+
+from rapidfuzz.distance import Indel
 
 from whisper_ane.transcribe.style import words_of
 
@@ -38,9 +39,8 @@ class HotwordIndex:
         for first in range(len(words)):
             for heard in accumulate(words[first : first + _MOST_WORDS]):
                 for phrase in {p for gram in _trigrams(heard) for p in self._phrases.get(gram, ())}:
-                    matcher = SequenceMatcher(None, heard, self._letters[phrase])
-                    if matcher.real_quick_ratio() >= least_similarity <= matcher.quick_ratio():
-                        found[phrase] = max(found.get(phrase, 0), matcher.ratio())
+                    similarity = Indel.normalized_similarity(heard, self._letters[phrase])
+                    found[phrase] = max(found.get(phrase, 0), similarity)
         close = [p for p in found if found[p] >= least_similarity and not count([p], text)]
         return sorted(close, key=lambda phrase: (-found[phrase], phrase))
 
