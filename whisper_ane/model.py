@@ -6,13 +6,11 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from whisper_ane.align.aligner import Aligner
-from whisper_ane.align.forcing import Forcer
 from whisper_ane.align.script import Script, read_script
 from whisper_ane.audio import SAMPLE_RATE, WINDOW_SAMPLES
 from whisper_ane.audio.convert import NOTHING
@@ -23,10 +21,10 @@ from whisper_ane.bundle import store
 from whisper_ane.bundle.store import ModelSource
 from whisper_ane.common import machine
 from whisper_ane.common.control import AnyOf, CancelEvent, Control, OnProgress, require_function
-from whisper_ane.common.errors import AudioError, ModelError, OptionError, WhisperAneError
+from whisper_ane.common.errors import AudioError, Keyword, ModelError, OptionError, WhisperAneError
 from whisper_ane.common.options import documents, resolve
 from whisper_ane.decoder.cache import EncodedWindow
-from whisper_ane.decoder.decoding import Decoder, Decoding, Request
+from whisper_ane.decoder.decoding import BatchDecoder, Decoder, Request
 from whisper_ane.decoder.options import (
     DecodingOptions,
     DecodingResult,
@@ -36,9 +34,8 @@ from whisper_ane.decoder.options import (
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.encoder import check_choice, open_encoder
 from whisper_ane.kernels import load_kernels
-from whisper_ane.live.stream import LiveStream
 from whisper_ane.loading import find_or_generate
-from whisper_ane.transcribe.engine import Engine
+from whisper_ane.transcribe.engine import Engine, Pipeline
 from whisper_ane.transcribe.journal import Journal
 from whisper_ane.transcribe.language import probabilities_in_recording
 from whisper_ane.transcribe.many import Input, RecordingQueue, outcomes
@@ -51,7 +48,9 @@ from whisper_ane.transcribe.options import (
 from whisper_ane.transcribe.recording import Recording, Transcription
 from whisper_ane.transcribe.results import Result
 from whisper_ane.transcribe.scheduler import Scheduler
-from whisper_ane.transcribe.transcriber import Transcriber
+
+if TYPE_CHECKING:
+    from whisper_ane.live.stream import LiveStream
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +79,11 @@ def load_model(
     control = Control(on_progress, cancel)
     check_choice(encoder, compute_units)
     if device is not None:
-        log.warning("device has no effect here: `encoder` chooses where the model runs.")
+        log.warning(
+            "%s has no effect here: %s chooses where the model runs.",
+            Keyword("device"),
+            Keyword("encoder"),
+        )
     if encoder == "cpu" and machine.is_apple_silicon():
         log.warning("The cpu encoder was asked for, so the Neural Engine is not used.")
     model = find_or_generate(model, on_progress, cancel, encoder)
@@ -143,10 +146,8 @@ class Model:
     ) -> Transcription:
         """Segments as they are decoded. Stop iterating to cancel."""
         control = self._control(on_progress, cancel)
-        transcriber = Transcriber(
-            self.engine, transcribe_options(options), control.cancel, on_progress
-        )
-        return Transcription(Recording(Scheduler(transcriber), audio, control, journal))
+        pipeline = Pipeline(self.engine, transcribe_options(options), control.cancel, on_progress)
+        return Transcription(Recording(Scheduler(pipeline), audio, control, journal))
 
     @documents(TranscribeOptions)
     def transcribe(
@@ -212,8 +213,8 @@ class Model:
         """
         require_function("journal", journal)
         cancel = AnyOf(self._closed, cancel)
-        transcriber = Transcriber(self.engine, transcribe_options(options), cancel, on_progress)
-        return RecordingQueue(transcriber, inputs, on_progress, journal).transcriptions()
+        pipeline = Pipeline(self.engine, transcribe_options(options), cancel, on_progress)
+        return RecordingQueue(pipeline, inputs, on_progress, journal).transcriptions()
 
     @documents(TranscribeOptions)
     def transcribe_many(
@@ -244,9 +245,12 @@ class Model:
         `result.unspoken` has its words that were not said, and `result.skipped` the speech that
         it lacks. Setting `cancel` raises Cancelled.
         """
+        from whisper_ane.align.aligner import Aligner
+        from whisper_ane.align.forcing import Forcer
+
         lines, control = read_script(text), self._control(on_progress, cancel)
         options = transcribe_options({"language": language, "word_timestamps": True})
-        scheduler = Scheduler(Transcriber(self.engine, options, control.cancel))
+        scheduler = Scheduler(Pipeline(self.engine, options, control.cancel))
         with Source(audio, sample_rate, track) as source:
             heard = Transcription(Recording(scheduler, source, control, None)).finish()
             control.check()
@@ -261,8 +265,10 @@ class Model:
         *,
         cancel: CancelEvent | None = None,
         **options: Unpack[LiveOptions],
-    ) -> LiveStream:
+    ) -> "LiveStream":
         """Live text from audio that arrives in pieces."""
+        from whisper_ane.live.stream import LiveStream
+
         stream = LiveStream(self.engine, sample_rate, live_options(options), cancel)
         self._streams.add(stream)
         return stream
@@ -300,11 +306,11 @@ class Model:
         """The decoder's half: one attempt, as `whisper.decode` makes."""
         chosen = resolve(DecodingOptions, options)
         check_search_options(chosen)
-        decoding = Decoding(self.engine.decoder, chosen, self._control(None, cancel))
-        prompt = decoding.read_prompt("prompt", chosen["prompt"])
-        language = decoding.detect_language(self._own(window))
-        request = Request(window, language, prompt, decoding.prefix)
-        return decoding.run([request], chosen["temperature"])[0]
+        decoder = BatchDecoder(self.engine.decoder, chosen, self._control(None, cancel))
+        prompt = decoder.read_prompt("prompt", chosen["prompt"])
+        language = decoder.detect_language(self._own(window))
+        request = Request(window, language, prompt, decoder.prefix)
+        return decoder.run([request], chosen["temperature"])[0]
 
     def _own(self, window: EncodedWindow) -> EncodedWindow:
         maker = (window.model, window.kernels) if isinstance(window, EncodedWindow) else None

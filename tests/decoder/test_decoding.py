@@ -13,7 +13,7 @@ from tests.oracles import mel_of, openai_tiny
 from tests.support import TRAIN, WEATHER, clip, join, recordings
 from whisper_ane import OptionError, load_audio
 from whisper_ane.common.control import Control
-from whisper_ane.decoder.decoding import Decoding, Request
+from whisper_ane.decoder.decoding import BatchDecoder, Request
 from whisper_ane.decoder.options import SearchOptions
 from whisper_ane.decoder.task import DecodingTask
 
@@ -121,7 +121,7 @@ def test_a_223_token_prompt_takes_one_pass(tiny, window, passes):
 
 
 def test_a_draft_is_checked_in_one_pass_and_changes_nothing(tiny, window, passes):
-    decoding = Decoding(tiny.engine.decoder, SearchOptions(), Control())
+    decoding = BatchDecoder(tiny.engine.decoder, SearchOptions(), Control())
     (plain,) = decoding.run([Request(window, "en")])
     passes.clear()
     assert decoding.run([Request(window, "en", draft=plain.tokens)]) == [plain]
@@ -140,7 +140,7 @@ def test_a_repeated_timestamp_costs_no_pass_and_changes_nothing(tiny, passes, mo
     repeats = [n for n, pair in enumerate(pairwise(drafted.tokens), 1) if pair[0] == pair[1]]
     limits = range(repeats[0], repeats[0] + 3)
     cut_short = [decode(limit)[0] for limit in limits]
-    monkeypatch.setattr(DecodingTask, "_next_opening", lambda self: ())
+    monkeypatch.setattr(DecodingTask, "_repeated_timestamp", lambda self: ())
     assert decode() == (drafted, fewer + len(repeats))
     assert [decode(limit)[0] for limit in limits] == cut_short
 
@@ -149,7 +149,7 @@ def test_a_repeated_timestamp_costs_no_pass_and_changes_nothing(tiny, passes, mo
     ("options", "temperature"), [({}, 0), ({"beam_size": 3}, 0), ({"best_of": 3}, 0.6)]
 )
 def test_a_batch_gives_exactly_the_unbatched_results(tiny, window, options, temperature):
-    decoding = Decoding(tiny.engine.decoder, SearchOptions(**options), Control())
+    decoding = BatchDecoder(tiny.engine.decoder, SearchOptions(**options), Control())
     requests = [
         Request(window, "en"),
         Request(tiny.encode(clip(WEATHER)), "en", [500, 600], start=9),
@@ -173,7 +173,7 @@ def test_sampling_is_seeded_and_best_of_helps(tiny, window):
 
 def test_hotwords_are_raised(tiny, window):
     tokenizer = tiny.engine.decoder.tokenizer
-    rules = Decoding(tiny.engine.decoder, SearchOptions(hotwords=["Okonkwo"]), Control())._rules
+    rules = BatchDecoder(tiny.engine.decoder, SearchOptions(hotwords=["Okonkwo"]), Control())._rules
     first, second, *_ = tokenizer.encode_phrase("Okonkwo")
     boosts = np.reshape(rules.masks([([50364, first], 0)]).boosts, (-1, 3))
     assert {int(token) for _, token, amount in boosts if amount > 0} == {first, second}

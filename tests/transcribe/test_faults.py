@@ -84,7 +84,9 @@ def test_a_sentence_that_is_said_five_times(base):
 def test_one_script_holds_through_a_recording(base, prompt, scripts):
     result = base.transcribe(fault("chinese_script")[0], initial_prompt=prompt)
     assert len(result.segments) >= 8
-    assert {style.script_of(segment.text) for segment in result.segments} - {None} in scripts
+    assert {style.writing_system_of(segment.text) for segment in result.segments} - {
+        None
+    } in scripts
     assert not prompt or not set(result.text) & set("這個從國們學電運業為")
 
 
@@ -126,7 +128,7 @@ def test_noise_is_listed_as_skipped_and_silence_is_not(base, caplog):
 
 def test_a_model_that_drops_its_style_without_a_prompt_keeps_it(tiny, monkeypatch):
     """As large-v3-turbo does in a window that begins in the middle of a sentence."""
-    run, tokenizer = decoding.Decoding.run, tiny.tokenizer
+    run, tokenizer = decoding.BatchDecoder.run, tiny.tokenizer
 
     def bare(result):
         text = " " + " ".join(words(result.text))
@@ -137,7 +139,7 @@ def test_a_model_that_drops_its_style_without_a_prompt_keeps_it(tiny, monkeypatc
         results = zip(requests, run(self, requests, *settings), strict=True)
         return [bare(r) if request.start and not request.prompt else r for request, r in results]
 
-    monkeypatch.setattr(decoding.Decoding, "run", like_turbo)
+    monkeypatch.setattr(decoding.BatchDecoder, "run", like_turbo)
     audio = join(TRAIN, 4, WEATHER, 4, TRAIN, 4, WEATHER)
     result = tiny.transcribe(audio, language="en")
     assert words(result.text) == 2 * (TRAIN_WORDS + WEATHER_WORDS)

@@ -4,7 +4,7 @@ from itertools import count, islice
 
 from tests.support import THANKS, TRAIN, WEATHER, join, silence
 from whisper_ane import AudioError
-from whisper_ane.decoder.decoding import Decoding
+from whisper_ane.decoder.decoding import BatchDecoder
 
 
 def test_many_equal_one_after_another_and_a_bad_one_stops_nothing(tiny, tmp_path, monkeypatch):
@@ -12,8 +12,10 @@ def test_many_equal_one_after_another_and_a_bad_one_stops_nothing(tiny, tmp_path
     good = [TRAIN, silence(2), join(WEATHER, 5, TRAIN), THANKS, WEATHER]
     expected = [tiny.transcribe(audio, word_timestamps=True) for audio in good]
     inputs = [*good[:2], tmp_path / "broken.mp3", *good[2:], tmp_path / "missing.wav"]
-    batches, run = [], Decoding.run
-    monkeypatch.setattr(Decoding, "run", lambda s, r, *a: batches.append(len(r)) or run(s, r, *a))
+    batches, run = [], BatchDecoder.run
+    monkeypatch.setattr(
+        BatchDecoder, "run", lambda s, r, *a: batches.append(len(r)) or run(s, r, *a)
+    )
 
     sources, outcomes = zip(*tiny.transcribe_many(inputs, word_timestamps=True), strict=True)
     assert all(source is given for source, given in zip(sources, inputs, strict=True))

@@ -25,7 +25,7 @@ from tests.support import (
 )
 from whisper_ane import OptionError, load_audio, load_model
 from whisper_ane.bundle.ggml import read_ggml
-from whisper_ane.decoder.decoding import Decoding
+from whisper_ane.decoder.decoding import BatchDecoder
 
 pytestmark = pytest.mark.slow
 
@@ -51,13 +51,13 @@ def music(seconds):
 @pytest.fixture
 def attempts(monkeypatch):
     """Every request that reaches the decoder, with its temperature."""
-    seen, run = [], Decoding.run
+    seen, run = [], BatchDecoder.run
 
     def recording(self, requests, temperature=0.0, *rest):
         seen.extend((request, temperature) for request in requests)
         return run(self, requests, temperature, *rest)
 
-    monkeypatch.setattr(Decoding, "run", recording)
+    monkeypatch.setattr(BatchDecoder, "run", recording)
     return seen
 
 

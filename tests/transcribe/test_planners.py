@@ -11,10 +11,8 @@ from whisper_ane.audio.buffer import AudioBuffer
 from whisper_ane.audio.silero import CHUNK
 from whisper_ane.audio.vad import SPEECH, chunks
 from whisper_ane.common.control import Control
-from whisper_ane.live.planner import LivePlanner
 from whisper_ane.transcribe.options import FOREVER
 from whisper_ane.transcribe.planners import PausePlanner, SequentialPlanner
-from whisper_ane.transcribe.window import Cut
 
 stretches = st.lists(
     st.tuples(st.floats(0.04, 45), st.sampled_from([0, 0.2, 0.4, 0.6, 1])), min_size=1, max_size=9
@@ -90,7 +88,7 @@ def test_clips_bound_the_windows():
 def test_sequential_windows_go_on_where_the_text_ended(seconds, covered, has_timestamps):
     audio = audio_of([(seconds, 1)])
     planner, position = (
-        SequentialPlanner(buffer(audio), [(0, FOREVER)], 0, lambda: has_timestamps),
+        SequentialPlanner(buffer(audio), [(0, FOREVER)], 0, has_timestamps),
         0,
     )
     while window := planner.next_window():
@@ -98,19 +96,3 @@ def test_sequential_windows_go_on_where_the_text_ended(seconds, covered, has_tim
         position = planner.position_after(window, covered)
         assert abs(position / 16_000 - window.offset - min(covered, window.duration)) <= 0.01
     assert len(audio) - position < 160
-
-
-@given(stretches, st.integers(1, 200))
-def test_live_windows_grow_and_their_last_ones_cover_all_speech(stretches, piece):
-    audio, planner, windows = audio_of(stretches), LivePlanner(detect, 0.7), []
-    planner.may_grow = True
-    for start in range(0, len(audio), piece * CHUNK):
-        planner.add(audio[start : start + piece * CHUNK])
-        windows += iter(planner.next_window, None)
-    planner.end()
-    windows += iter(planner.next_window, None)
-    assert_covers_the_speech([window for window in windows if window.cut is Cut.PAUSE], audio)
-    for window, after in pairwise(windows):
-        assert window.cut is Cut.PAUSE or (
-            after.start == window.start and after.stop >= window.stop
-        )

@@ -4,23 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
+from hypothesis import settings as examples
 from hypothesis import strategies as st
 
 from whisper_ane.audio.vad import CHUNK_SECONDS, chunks
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.transcribe.options import transcribe_options
-from whisper_ane.transcribe.policy import CURES, Policy, words_to_commit
+from whisper_ane.transcribe.policy import CURES, Policy
 from whisper_ane.transcribe.verdicts import (
     Accept,
     Attempt,
+    Coverage,
+    Decode,
     Evidence,
-    Retry,
     Skip,
     Split,
-    TentativeWord,
 )
-from whisper_ane.transcribe.window import Cut
 
 SENTENCE = "The morning train left the station at seven, and everyone was reading."
 BARE = "the morning train left the station at seven and everyone was reading"
@@ -31,11 +31,11 @@ def policy(**options):
     return Policy(transcribe_options(options))
 
 
-def window(seconds=10, speech=1.0, cut=Cut.PAUSE, variation=10, **fields):
+def window(seconds=10, speech=1.0, has_vad=True, variation=10, **fields):
     count = chunks(seconds)
     levels = -30 + variation * np.resize(np.float32([-1, 1]), count)
-    probabilities = np.broadcast_to(np.float32(speech), 0 if cut is Cut.FIXED else count)
-    return Evidence(cut, count * CHUNK_SECONDS, probabilities, levels, **fields)
+    probabilities = np.broadcast_to(np.float32(speech), count * has_vad)
+    return Evidence(count * CHUNK_SECONDS, probabilities, levels, ends_in_pause=has_vad, **fields)
 
 
 def said(text=SENTENCE, logprob=-0.2, no_speech=0.0, ending="end"):
@@ -45,10 +45,10 @@ def said(text=SENTENCE, logprob=-0.2, no_speech=0.0, ending="end"):
 def verdicts(policy, evidence, *results):
     """Answers each retry with the next result, and then with the last one for ever."""
     attempts, found = [], [policy.judge(evidence, [])]
-    while isinstance(found[-1], Retry):
+    while isinstance(found[-1], Decode):
         assert len(attempts) < 12
-        method, result = found[-1].method, results[min(len(attempts), len(results) - 1)]
-        attempts.append(Attempt(method, result, is_short=not method.full_window))
+        settings, result = found[-1].settings, results[min(len(attempts), len(results) - 1)]
+        attempts.append(Attempt(settings, result, is_short=not settings.full_window))
         found.append(policy.judge(evidence, attempts))
     return found
 
@@ -58,19 +58,19 @@ def outcome(policy, evidence, *results):
 
 
 def test_good_text_takes_one_attempt():
-    assert list(map(type, verdicts(policy(), window(), said()))) == [Retry, Accept]
+    assert list(map(type, verdicts(policy(), window(), said()))) == [Decode, Accept]
 
 
 def test_unlikely_text_gets_the_full_window_and_then_each_temperature():
     *retries, last = verdicts(policy(temperature=(0, 0.5)), window(), said(logprob=-1.5))
-    methods = [(retry.method.full_window, retry.method.temperature) for retry in retries]
-    assert methods == [(False, 0), (True, 0), (True, 0.5)]
+    settingss = [(retry.settings.full_window, retry.settings.temperature) for retry in retries]
+    assert settingss == [(False, 0), (True, 0), (True, 0.5)]
     assert isinstance(last, Accept)
 
 
 def test_when_all_attempts_fail_the_best_that_does_not_repeat_wins():
     results = said(LOOP, -0.05), said("Second best.", -1.9), said("Best.", -1.2), said(LOOP, -0.01)
-    assert outcome(policy(), window(cut=Cut.FIXED), *results).attempt.result.text == "Best."
+    assert outcome(policy(), window(has_vad=False), *results).attempt.result.text == "Best."
 
 
 def test_repetitive_text_is_split_in_the_window_s_pause():
@@ -114,57 +114,51 @@ def test_either_witness_can_be_enough(evidence, result):
 )
 def test_a_prompt_for_style_is_kept_only_if_it_helps(second, kept):
     found = verdicts(policy(), window(holds_style=True), said(BARE), said(second))
-    assert found[1].method.show_style and found[2].attempt.result.text == kept
+    assert found[1].settings.show_style and found[2].attempt.result.text == kept
 
 
-def test_another_script_is_retried():
-    evidence = window(script="simplified")
-    assert verdicts(policy(), evidence, said("這個問題並不難。"))[1].method.show_style
+def test_another_writing_system_is_retried():
+    evidence = window(writing_system="simplified")
+    assert verdicts(policy(), evidence, said("這個問題並不難。"))[1].settings.show_style
     assert isinstance(verdicts(policy(), evidence, said("这个问题并不难。"))[1], Accept)
 
 
 def test_only_hotwords_that_were_nearly_heard_are_shown():
     listing = policy(hotwords=["Chingachgook", "Kubernetes", "station"])
     found = verdicts(listing, window(), said("At the station, Chinga Cook spoke."))
-    assert found[1].method.show_hotwords == ("Chingachgook",)
+    assert found[1].settings.show_hotwords == ("Chingachgook",)
     assert len(verdicts(listing, window(), said())) == 2
 
 
 def test_a_sentence_that_was_jumped_over_gets_a_window():
-    judge, evidence = policy().judge_segments, window(20)
+    def judge(evidence, spans, logprob):
+        return policy().judge_coverage(evidence, Coverage(spans, None, logprob))
+
+    evidence = window(20)
     assert judge(evidence, [(0, 8, 30), (8.5, 20, 40)], -0.2) is None
     assert judge(evidence, [(0, 8, 30), (13, 20, 30)], -0.2).parts == [(8, evidence.duration)]
     assert judge(evidence, [(0, 8, 30), (8, 20, 6)], -0.2).parts == [(8, evidence.duration)]
     assert len(judge(evidence, [(0, 20, 6)], -0.2).parts) == 2
 
 
-@pytest.mark.parametrize(
-    ("first", "is_agreed", "following", "count"),
-    [
-        (0.95, False, 1, 1),
-        (0.7, False, 5, 0),
-        (0.7, True, 1, 1),
-        (0.3, True, 2, 0),
-        (0.3, True, 3, 1),
-        (1, True, 0, 0),
-    ],
-)
-def test_a_live_word_waits_the_longer_the_less_likely_it_is(first, is_agreed, following, count):
-    rest = [TentativeWord(text, 0.5, False) for text in [*[" then"] * following, "."]]
-    assert words_to_commit([TentativeWord(" so", first, is_agreed), *rest]) == count
+def test_committed_text_is_never_split_away_from_its_speech():
+    assert isinstance(outcome(policy(), window(20, has_committed_text=True), said(LOOP)), Accept)
 
 
 windows = st.builds(
-    lambda seconds, seed, power, cut, holds_style: window(
+    lambda seconds, seed, power, planner, holds_style: window(
         seconds,
-        0 if cut is Cut.FIXED else np.random.default_rng(seed).random(chunks(seconds)) ** power,
-        cut,
+        0
+        if planner == "sequential"
+        else np.random.default_rng(seed).random(chunks(seconds)) ** power,
+        planner != "sequential",
+        is_final=planner != "live",
         holds_style=holds_style,
     ),
     st.floats(0.1, 30),
     st.integers(0, 99),
     st.sampled_from([0.01, 1, 10, 1e6]),
-    st.sampled_from(Cut),
+    st.sampled_from(["pauses", "sequential", "live"]),
     st.booleans(),
 )
 results = st.builds(
@@ -195,18 +189,21 @@ def assert_ends(verdict, evidence):
         assert verdict.reason in CURES
 
 
-@settings(max_examples=400)
+@examples(max_examples=400)
 @given(options, windows, st.lists(results, min_size=1, max_size=6))
 def test_every_window_comes_to_an_end(options, evidence, results):
     last = outcome(policy(**options), evidence, *results)
     assert_ends(last, evidence)
     assert not isinstance(last, Accept) or last.attempt.result in results
-    assert evidence.cut is not Cut.GROWING or not isinstance(last, Split)
+    assert evidence.is_final or not isinstance(last, Split)
 
 
 @given(windows, st.floats(0, 1))
 def test_speech_after_the_text_is_tried_again_or_reported(evidence, share):
-    evidence = replace(evidence, cut=Cut.PAUSE, speech=np.ones(len(evidence.levels)))
-    verdict = policy().judge_coverage(evidence, share * evidence.duration)
+    evidence = replace(
+        evidence, ends_in_pause=True, is_final=True, speech=np.ones(len(evidence.levels))
+    )
+    end = share * evidence.duration
+    verdict = policy().judge_coverage(evidence, Coverage([(0, end, 200)], end, -0.2))
     assert_ends(verdict, evidence)
     assert verdict is not None or (1 - share) * evidence.duration < 0.85

@@ -15,7 +15,7 @@ from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.kernels import Kernels
 from whisper_ane.transcribe.options import transcribe_options
 from whisper_ane.transcribe.segments import put_in_order, read_segments, without_loop
-from whisper_ane.transcribe.window import Cut, Window
+from whisper_ane.transcribe.window import Window
 from whisper_ane.transcribe.words import attach_punctuation, end_of_token
 
 SPECIAL = SpecialTokens.stock(51865)
@@ -32,20 +32,22 @@ def decoded(*parts, ending="end"):
 
 
 @pytest.mark.parametrize(
-    ("result", "cut", "segments", "covered"),
+    ("result", "ends_in_pause", "segments", "covered"),
     [
-        (decoded(0, "a", 2, 2, "b", 5), Cut.PAUSE, [(100, 102, "a"), (102, 105, "b")], 5),
-        (decoded(0, "a", 2, 2, "b", 5), Cut.FIXED, [(100, 102, "a"), (102, 105, "b")], None),
-        (decoded(0, "a", 2, 3, "b"), Cut.PAUSE, [(100, 102, "a"), (103, 110, "b")], None),
-        (decoded(0, "a", 2, 3, "b"), Cut.FIXED, [(100, 102, "a")], 2),
-        (decoded(0, "a", 2, 3, "b", ending="length"), Cut.PAUSE, [(100, 102, "a")], 2),
-        (decoded("a"), Cut.PAUSE, [(100, 110, "a")], None),
-        (decoded(0, " ", 2), Cut.PAUSE, [], 2),
-        (decoded(), Cut.PAUSE, [], None),
+        (decoded(0, "a", 2, 2, "b", 5), True, [(100, 102, "a"), (102, 105, "b")], 5),
+        (decoded(0, "a", 2, 2, "b", 5), False, [(100, 102, "a"), (102, 105, "b")], None),
+        (decoded(0, "a", 2, 3, "b"), True, [(100, 102, "a"), (103, 110, "b")], None),
+        (decoded(0, "a", 2, 3, "b"), False, [(100, 102, "a")], 2),
+        (decoded(0, "a", 2, 3, "b", ending="length"), True, [(100, 102, "a")], 2),
+        (decoded("a"), True, [(100, 110, "a")], None),
+        (decoded(0, " ", 2), True, [], 2),
+        (decoded(), True, [], None),
     ],
 )
-def test_tokens_become_segments(result, cut, segments, covered):
-    reading = read_segments(result, Window(1_600_000, silence(10), cut), TOKENIZER)
+def test_tokens_become_segments(result, ends_in_pause, segments, covered):
+    reading = read_segments(
+        result, Window(1_600_000, silence(10), ends_in_pause=ends_in_pause), TOKENIZER
+    )
     assert [(s.start, s.end, s.text) for s in reading.segments] == segments
     assert reading.covered == covered
 

@@ -15,7 +15,7 @@ from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.container import FileView, unreadable
 from whisper_ane.audio.convert import NOTHING, Converter, as_frames, require_numbers, require_rate
 from whisper_ane.audio.media import Media
-from whisper_ane.common.errors import AudioError, OptionError
+from whisper_ane.common.errors import AudioError, Keyword, OptionError
 from whisper_ane.common.files import StrPath, writing
 from whisper_ane.common.options import require_number
 from whisper_ane.kernels.operands import Array, Floats
@@ -43,12 +43,15 @@ class Source:
             if is_path_or_data or hasattr(audio, "read"):
                 if sample_rate is not None:
                     raise OptionError(
-                        "sample_rate is for arrays: a file has its own. Leave it out."
+                        "%s is for arrays: a file has its own. Leave it out.",
+                        Keyword("sample_rate"),
                     )
                 self._open_file(audio, stack)
             else:
                 if track:
-                    raise OptionError("track is for files: an array has only one. Leave it out.")
+                    raise OptionError(
+                        "%s is for files: an array has only one. Leave it out.", Keyword("track")
+                    )
                 self._open_array(audio, SAMPLE_RATE if sample_rate is None else sample_rate)
             self._opened = stack.pop_all()
 

@@ -8,7 +8,7 @@ from whisper_ane.bundle.description import Description
 from whisper_ane.bundle.stock import is_turbo
 from whisper_ane.bundle.weights import Weights
 from whisper_ane.common.control import Control
-from whisper_ane.common.errors import OptionError
+from whisper_ane.common.errors import Keyword, OptionError
 from whisper_ane.common.options import with_defaults
 from whisper_ane.decoder.cache import Cache, EncodedWindow
 from whisper_ane.decoder.network import Network
@@ -20,10 +20,10 @@ from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.kernels.numpy_form import softmax
 from whisper_ane.kernels.operands import Floats
 
-__all__ = ["Decoder", "Decoding", "Request"]
+__all__ = ["BatchDecoder", "Decoder", "Request"]
 
 # A model that knows timestamps gives one of a window's first second this probability, or more.
-_TIMESTAMP_SKILL, _OPENING_TIMESTAMPS = 5e-3, 51
+_TIMESTAMP_SKILL, _FIRST_SECOND = 5e-3, 51
 _START_TOKENS = 5  # at most, between a prompt and a prefix
 
 log = logging.getLogger(__name__)
@@ -50,9 +50,18 @@ class Decoder:
             zip(codes, softmax(self.network.logits(state)[0, tokens]).tolist(), strict=True)
         )
 
+    def knows_timestamps(self, window: EncodedWindow) -> bool:
+        """For a window that opens with speech."""
+        special, probabilities = self.tokenizer.special, self.language_probabilities(window)
+        language = self.description.language or max(probabilities, key=probabilities.__getitem__)
+        start = self.tokenizer.start_tokens(language, self.description.task)
+        states = self.network.forward([start], self.network.new_cache([window], len(start)))
+        first = softmax(self.network.logits(states[-1:]))[0]
+        return bool(first[special.timestamps[:_FIRST_SECOND]].max() > _TIMESTAMP_SKILL)
 
-class Decoding:
-    """A decoder with one call's options."""
+
+class BatchDecoder:
+    """Decodes batches of windows with one call's options."""
 
     def __init__(self, decoder: Decoder, options: SearchOptions, control: Control) -> None:
         options = with_defaults(SearchOptions, options)
@@ -99,7 +108,9 @@ class Decoding:
         except (TypeError, ValueError):
             tokens = [-1]
         if not all(0 <= token < self._network.dims.n_vocab for token in tokens):
-            raise OptionError(f"{option} must be text, or tokens of this model's vocabulary.")
+            raise OptionError(
+                "%s must be text, or tokens of this model's vocabulary.", Keyword(option)
+            )
         return tokens
 
     def read_prompt(self, option: str, prompt: str | Sequence[int] | None) -> list[int]:
@@ -114,22 +125,15 @@ class Decoding:
         room = self.prompt_room - _START_TOKENS
         if len(tokens) > room:
             raise OptionError(
-                f"prefix has {len(tokens)} tokens, and a window has room for {room}. Give only "
-                "the first words, or time a whole text with `align`."
+                f"%s has {len(tokens)} tokens, and a window has room for {room}. Give only "
+                "the first words, or time a whole text with `align`.",
+                Keyword("prefix"),
             )
         return tokens
 
-    def knows_timestamps(self, window: EncodedWindow) -> bool:
-        """False for a fine-tune that was trained without them: forced on it, they lose text."""
-        language = self.detect_language(window)
-        start, times = self.tokenizer.start_tokens(language, self.task), self.tokenizer.special
-        with self.control.timings.measure("prompt"):
-            states = self._network.forward([start], self._network.new_cache([window], len(start)))
-            first = softmax(self._network.logits(states[-1:]))[0]
-        return bool(first[times.timestamps[:_OPENING_TIMESTAMPS]].max() > _TIMESTAMP_SKILL)
-
-    def without_timestamps(self) -> "Decoding":
-        return Decoding(self.decoder, {**self.options, "without_timestamps": True}, self.control)
+    def without_timestamps(self) -> "BatchDecoder":
+        options: SearchOptions = {**self.options, "without_timestamps": True}
+        return BatchDecoder(self.decoder, options, self.control)
 
     def run(
         self, requests: Sequence[Request], temperature: float = 0.0, stop_loops: bool = False
@@ -161,34 +165,34 @@ class Decoding:
     def _new_task(self, request: Request, temperature: float, stop_loops: bool) -> DecodingTask:
         special = self.tokenizer.special
         search = new_search(self.options, special.end, temperature, request.start)
-        opening = self._opening(request)
+        initial = self._initial_tokens(request)
         limit = min(
-            self.options["sample_len"] or self._context // 2, self._context + 1 - len(opening)
+            self.options["sample_len"] or self._context // 2, self._context + 1 - len(initial)
         )
         is_greedy = temperature == 0 and search.width == 1
         return DecodingTask(
-            request, search, opening, limit, special.timestamps, is_greedy, stop_loops
+            request, search, initial, limit, special.timestamps, is_greedy, stop_loops
         )
 
     def _begin(self, tasks: list[DecodingTask]) -> tuple[Cache, Floats, list[float]]:
         """The one pass over prompts and drafts. Also gives each window's chance of no speech."""
         network, special = self._network, self.tokenizer.special
-        rows = [[*task.opening, *task.draft] for task in tasks]
+        rows = [[*task.initial_tokens, *task.draft] for task in tasks]
         windows = [task.request.window for task in tasks]
         cache = network.new_cache(windows, sum(task.slots for task in tasks))
         states = network.forward(rows, cache)
         starts, lasts, sources = [], [], []
         for index, first in enumerate(accumulate(map(len, rows[:-1]), initial=0)):
             task = tasks[index]
-            last = first + len(task.opening) - 1
-            starts.append(last - task.opening[::-1].index(special.start))
+            last = first + len(task.initial_tokens) - 1
+            starts.append(last - task.initial_tokens[::-1].index(special.start))
             lasts += [last + len(context) for context in task.contexts()]
             sources += [index] * len(task.search.live)
         cache.reorder(sources)
         silences = softmax(network.logits(states[starts]))[:, special.no_speech]
         return cache, states[lasts], silences.tolist()
 
-    def _opening(self, request: Request) -> list[int]:
+    def _initial_tokens(self, request: Request) -> list[int]:
         special = self.tokenizer.special
         prompt = request.prompt[-self.prompt_room :]
         start = self.tokenizer.start_tokens(request.language, self.task)
@@ -212,7 +216,7 @@ class Decoding:
                 parents = task.advance(tokens[own], logprobs[own])
                 if parents and drafted:  # drop what was refused; the latest token is yet to pass
                     cache.truncate(
-                        first_row, len(task.opening) + len(task.search.live[0].tokens) - 1
+                        first_row, len(task.initial_tokens) + len(task.search.live[0].tokens) - 1
                     )
                 sources += [first_row + parent for parent in parents]
                 first_row, first_choice = first_row + live, own.stop

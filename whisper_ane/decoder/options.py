@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, TypedDict
 
 from whisper_ane.bundle.languages import language_code
-from whisper_ane.common.errors import OptionError
+from whisper_ane.common.errors import Keyword, OptionError
 from whisper_ane.common.options import Choice, Kind, Number, Numbers, Option, Switch, Text
 from whisper_ane.common.options import require_number as require_number
 from whisper_ane.kernels.operands import MAX_CHOICES
@@ -139,7 +139,11 @@ class DecodingOptions(SearchOptions, total=False):
 def check_search_options(options: SearchOptions) -> None:
     """What no single option can tell."""
     if options["patience"] is not None and options["beam_size"] is None:
-        raise OptionError("patience only applies to a beam search. Give beam_size too.")
+        raise OptionError(
+            "%s only applies to a beam search. Give %s too.",
+            Keyword("patience"),
+            Keyword("beam_size"),
+        )
 
 
 @dataclass(frozen=True)

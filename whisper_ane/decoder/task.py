@@ -33,7 +33,7 @@ class DecodingTask:
 
     request: Request
     search: Search
-    opening: list[int]  # prompt, start tokens and prefix
+    initial_tokens: list[int]  # prompt, start tokens and prefix
     limit: int  # tokens
     timestamps: range
     is_greedy: bool
@@ -46,7 +46,9 @@ class DecodingTask:
     def slots(self) -> int:
         """The most that it takes of a cache. A refused draft's slots are not used again."""
         return (
-            len(self.opening) + len(self.draft) + self.limit * (self.search.width + self.is_greedy)
+            len(self.initial_tokens)
+            + len(self.draft)
+            + self.limit * (self.search.width + self.is_greedy)
         )
 
     def contexts(self) -> list[tuple[int, ...]]:
@@ -63,7 +65,7 @@ class DecodingTask:
                 break
             parents = self._step([tokens[index]], [logprobs[index]])
         if parents:
-            self._propose(self._next_opening())
+            self._propose(self._repeated_timestamp())
         return parents
 
     def _step(self, tokens: Sequence[list[int]], logprobs: Sequence[list[float]]) -> list[int]:
@@ -80,7 +82,7 @@ class DecodingTask:
             search.stop("loop")
         return parents if search.live else []
 
-    def _next_opening(self) -> Sequence[int]:
+    def _repeated_timestamp(self) -> Sequence[int]:
         """A segment nearly always opens at the timestamp that closed the one before."""
         tokens, times = self.search.live[0].tokens, self.timestamps
         has_closed = len(tokens) > 1 and tokens[-1] in times and tokens[-2] not in times

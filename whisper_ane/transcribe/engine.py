@@ -1,4 +1,4 @@
-"""The loaded parts of a model that every transcription shares."""
+"""What transcriptions share: the loaded parts of a model, and the options of a call."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,18 +9,20 @@ from whisper_ane.audio.mel import Mel, encoder_frames
 from whisper_ane.audio.sample import sample_audio
 from whisper_ane.audio.silero import Silero
 from whisper_ane.audio.vad import SPEECH, SpeechDetector
-from whisper_ane.common.control import Control
+from whisper_ane.common.control import CancelEvent, Control, OnProgress
 from whisper_ane.common.files import StrPath
 from whisper_ane.decoder.alignment import AlignmentHead
 from whisper_ane.decoder.alignment_heads import calibrate, known_heads
-from whisper_ane.decoder.cache import EncodedWindow
-from whisper_ane.decoder.decoding import Decoder, Decoding
+from whisper_ane.decoder.decoding import BatchDecoder, Decoder
 from whisper_ane.encoder.base import Encoder, Pending
 from whisper_ane.kernels.operands import Floats
 from whisper_ane.speakers.diarizer import Diarizer
 from whisper_ane.speakers.models import find_embedding_model
+from whisper_ane.transcribe.options import TranscribeOptions
 from whisper_ane.transcribe.planners import DetectSpeech
-from whisper_ane.transcribe.window import Cut, Window
+from whisper_ane.transcribe.policy import Policy
+from whisper_ane.transcribe.prompts import Prompter
+from whisper_ane.transcribe.window import Window
 
 
 @dataclass
@@ -29,7 +31,7 @@ class Engine:
     encoder: Encoder
     decoder: Decoder
     identity: str | None = None  # of the model
-    has_timestamps: bool | None = None  # unknown until the first window that asks for them
+    _knows_timestamps: bool | None = None
     _alignment_heads: list[AlignmentHead] | None = None
     _diarizer: Diarizer | None = None
 
@@ -79,35 +81,58 @@ class Engine:
         pending = self.encoder.submit(mel, control, encoder_frames(length) if short else None)
         return self._labelled(pending, length, control)
 
-    def submit_window(
-        self,
-        window: Window,
-        control: Control,
-        short: bool = False,
-        shorter: EncodedWindow | None = None,
-    ) -> Pending:
-        """`shorter` is the window before this one, of a live utterance that goes on."""
-        if window.cut is Cut.FIXED:  # exactly as openai-whisper hears it
+    def submit_window(self, window: Window, control: Control, short: bool = False) -> Pending:
+        if window.is_exact:
             return self.submit(window.samples, control, pad_with_zeros=True)
         with control.timings.measure("audio"):
             samples = condition(window.samples, window.speech > SPEECH)
-        if not short or window.cut is not Cut.GROWING:
+        if not short or window.is_final:
             return self.submit(samples, control, short=short)
         with control.timings.measure("mel"):
             mel = self.mel(samples)
-        pending = self.encoder.extend(shorter, mel, control, encoder_frames(len(samples)))
+        frames = encoder_frames(len(samples))
+        pending = self.encoder.extend(window.earlier.encoded, mel, control, frames)
         return self._labelled(pending, len(samples), control)
 
     def _labelled(self, pending: Pending, length: int, control: Control) -> Pending:
         control.timings.windows += 1
         return lambda: replace(pending(), duration=length / SAMPLE_RATE, model=self.identity)
 
-    def probe_timestamps(self, decoding: Decoding, window: EncodedWindow, control: Control) -> None:
-        """Finds out whether the model was trained with timestamps, as some fine-tunes are not.
+    def knows_timestamps(self, control: Control) -> bool:
+        """False for a fine-tune that was trained without them: forced on it, they lose text."""
+        if self._knows_timestamps is None:
+            aside = Control(control.on_progress, control.cancel)  # no part of the call's timings
+            sample = self.submit(sample_audio(), aside, short=True)()
+            self._knows_timestamps = self.decoder.knows_timestamps(sample)
+        return self._knows_timestamps
 
-        Any model can fail on a window that opens with silence, so the sample clip is tried too.
-        """
-        if decoding.knows_timestamps(window):
-            self.has_timestamps = True
-        else:
-            self.has_timestamps = decoding.knows_timestamps(self.submit(sample_audio(), control)())
+
+class Pipeline:
+    """An engine with one call's options: what all the channels of that call share."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        options: TranscribeOptions,
+        cancel: CancelEvent | None,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        self.engine, self.options = engine, options
+        self.control = Control(cancel=cancel)  # times the decoder, whose batches span channels
+        self._as_asked = BatchDecoder(engine.decoder, options, self.control)
+        self._waiting = Control(on_progress, cancel)
+        self.policy = Policy(options)
+        self.prompter = Prompter(self._as_asked, options, is_sequential=not options["vad"])
+        self.tokenizer, self.languages = self._as_asked.tokenizer, self._as_asked.languages
+        self.diarizer = None
+        if options["diarize"]:  # now, so that a missing extra or model shows before any long work
+            self.diarizer = engine.diarizer(options["speaker_model"], self._waiting)
+
+    @cached_property
+    def uses_timestamps(self) -> bool:
+        is_wanted = not self.options["without_timestamps"]
+        return is_wanted and self.engine.knows_timestamps(self._waiting)
+
+    @cached_property
+    def decoder(self) -> BatchDecoder:
+        return self._as_asked if self.uses_timestamps else self._as_asked.without_timestamps()

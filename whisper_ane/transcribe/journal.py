@@ -6,22 +6,60 @@ that was diarized.
 
 import json
 import logging
-import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
-from types import UnionType
-from typing import Any, BinaryIO, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, BinaryIO, NamedTuple
+
+import msgspec
 
 from whisper_ane.common.files import remove, writing
+from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.transcribe.results import Segment, Skipped, Word
-from whisper_ane.transcribe.state import State, Step
 
 FORMAT_VERSION = 1
 
 log = logging.getLogger(__name__)
+
+
+class State(msgspec.Struct):
+    """What a channel needs in order to go on."""
+
+    position: Annotated[int, msgspec.Meta(ge=0)] = 0  # samples
+    language: str | None = None  # None until it is settled
+    history: list[int] | None = None  # the next window's previous text; None until there is text
+    last_speech: float = 0.0
+    compute_units: list[str] = []
+    # Until the language is settled: each candidate's score, and the seconds of speech behind them.
+    language_scores: dict[str, float] = {}
+    language_seconds: float = 0.0
+    languages_heard: list[str] = []  # beyond doubt, with `multilingual`
+    first_text: list[int] = msgspec.field(default_factory=list, name="opening")  # shows the style
+    first_language: str | None = msgspec.field(default=None, name="opening_language")
+    ignores_style: bool = False  # a prompt brought no punctuation, as with some fine-tunes
+
+    @property
+    def likeliest_language(self) -> str | None:
+        scores = self.language_scores
+        return self.language or max(scores, key=scores.__getitem__, default=None)
+
+
+class Step(NamedTuple):
+    """What one planned window gave, and the state to resume from after it."""
+
+    segments: list[Segment]
+    state: State
+    skipped: Sequence[Skipped] = ()
+    language: str | None = None  # of the segments
+    encoded: EncodedWindow | None = None  # of a window that is not final, for the next to extend
+
+
+class _StoredStep(msgspec.Struct):
+    channel: int | None
+    segments: list[dict[str, Any]]
+    state: State
+    skipped: list[Skipped] = []
 
 
 class Journal:
@@ -44,12 +82,12 @@ class Journal:
         # A crash may have torn the last line, which is no cause for a warning.
         while (line := file.readline()).endswith(b"\n"):
             try:
-                entry = json.loads(line)
+                entry = msgspec.json.decode(line, type=dict[str, Any])
                 if "speakers" in entry:
                     self.checkpoints.append(entry["speakers"])
                 else:
                     self._steps.append(_parse(entry))
-            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            except (msgspec.DecodeError, RecursionError):
                 log.warning(
                     "Line %d of the journal %s is damaged. The work from there on is done again.",
                     len(self._steps) + len(self.checkpoints) + 2,
@@ -67,7 +105,7 @@ class Journal:
 
     def append(self, channel: int | None, step: Step) -> None:
         entry = {"channel": channel, "segments": step.segments, "skipped": step.skipped}
-        self._write(_line({**entry, "state": asdict(step.state)}))
+        self._write(_line({**entry, "state": msgspec.to_builtins(step.state)}))
 
     def append_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._write(_line({"speakers": checkpoint}))
@@ -94,28 +132,10 @@ def _line(entry: object) -> bytes:
 
 
 def _parse(entry: dict[str, Any]) -> tuple[int | None, Step]:
-    entry["state"].pop("has_timestamps", None)  # the first release stored it; now the model knows
-    state = State(**entry["state"])
-    segments = [Segment.from_dict(segment) for segment in entry["segments"]]
+    stored = msgspec.convert(entry, _StoredStep)
+    # Converting only checks them: it would drop their optional keys.
+    for segment in stored.segments:
+        msgspec.convert((segment, segment.get("words", [])), tuple[Segment, list[Word]])
+    segments = [Segment.from_dict(segment) for segment in stored.segments]
     skipped = [Skipped._with_keys(stretch) for stretch in entry.get("skipped", ())]
-    words: list[Word] = [word for segment in segments for word in segment.words]
-    for record in (state, *segments, *words, *skipped):
-        for name, hint in get_type_hints(type(record)).items():
-            if not _is_a(getattr(record, name), hint):
-                raise TypeError(name)
-    if state.position < 0 or not _is_a(entry["channel"], int | None):
-        raise ValueError(entry)
-    return entry["channel"], Step(segments, state, skipped)
-
-
-def _is_a(value: Any, hint: Any) -> bool:
-    origin, arguments = get_origin(hint), get_args(hint)
-    if origin is UnionType:
-        return any(_is_a(value, each) for each in arguments)
-    if origin is list:
-        return isinstance(value, list) and all(_is_a(item, arguments[0]) for item in value)
-    if origin is dict:
-        return isinstance(value, dict) and _is_a(list(value.values()), list[arguments[1]])  # type: ignore[valid-type]
-    if hint is float:
-        return isinstance(value, int | float) and math.isfinite(value)
-    return isinstance(value, origin or hint)
+    return stored.channel, Step(segments, stored.state, skipped)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +13,10 @@ from whisper_ane.audio.source import Source
 from whisper_ane.common.control import Control
 from whisper_ane.kernels.numpy_form import softmax
 from whisper_ane.transcribe.engine import Engine
+from whisper_ane.transcribe.journal import State
 from whisper_ane.transcribe.options import FOREVER
 from whisper_ane.transcribe.planners import PausePlanner
-from whisper_ane.transcribe.state import State
-from whisper_ane.transcribe.window import Cut, Window
+from whisper_ane.transcribe.window import Window
 
 MAX_VOTERS = 4  # windows that are encoded before the first text
 ENOUGH_SPEECH = 60.0  # seconds that settle the language
@@ -33,7 +33,7 @@ class Vote(NamedTuple):
 
 
 def weight(window: Window) -> float:
-    if window.cut is Cut.FIXED:  # openai-whisper goes by the first window alone
+    if window.is_exact:  # openai-whisper goes by the first window alone
         return ENOUGH_SPEECH
     return max(window.speech_seconds, 0.1 * window.duration)
 
@@ -66,12 +66,17 @@ def sure_winner(one: Vote) -> str | None:
     return code if is_sure else None
 
 
+def heard(state: State, votes: Iterable[Vote]) -> set[str]:
+    """The languages that were spoken beyond doubt."""
+    return {*state.languages_heard, *filter(None, map(sure_winner, votes))}
+
+
 def probabilities_in_recording(
     engine: Engine, source: Source, among: Sequence[str], control: Control
 ) -> dict[str, float]:
     """Each candidate's probability, from the windows that a transcription would go by."""
     audio = AudioBuffer(source.blocks(), control)
-    opening = Window(0, audio.read(0, WINDOW_SAMPLES), Cut.FIXED)
+    opening = Window(0, audio.read(0, WINDOW_SAMPLES), is_exact=True)
     planner = PausePlanner(audio, [(0, FOREVER)], 0, engine.speech_detector(control))
     votes: list[Vote] = []
     window = planner.next_window() or opening

@@ -9,11 +9,11 @@ from typing import Generic, TypeVar
 from whisper_ane.audio.source import Audio
 from whisper_ane.common.control import Control, OnProgress
 from whisper_ane.common.errors import OptionError, WhisperAneError
+from whisper_ane.transcribe.engine import Pipeline
 from whisper_ane.transcribe.journal import Journal
 from whisper_ane.transcribe.recording import Recording, Transcription
 from whisper_ane.transcribe.results import Result
 from whisper_ane.transcribe.scheduler import Scheduler
-from whisper_ane.transcribe.transcriber import Transcriber
 
 Input = TypeVar("Input", bound=Audio)
 
@@ -21,7 +21,7 @@ Input = TypeVar("Input", bound=Audio)
 class RecordingQueue(Generic[Input]):
     def __init__(
         self,
-        transcriber: Transcriber,
+        pipeline: Pipeline,
         inputs: Iterable[Input],
         on_progress: OnProgress | None,
         journal_for: Callable[[Input], Journal | None] | None,
@@ -29,8 +29,8 @@ class RecordingQueue(Generic[Input]):
         if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
             raise OptionError(f"inputs cannot be {reprlib.repr(inputs)}. Give a list of them.")
         self._inputs, self._journal_for = iter(inputs), journal_for
-        self._control = Control(on_progress, transcriber.control.cancel)
-        self._scheduler = Scheduler(transcriber, self._open_next)
+        self._control = Control(on_progress, pipeline.control.cancel)
+        self._scheduler = Scheduler(pipeline, self._open_next)
         self._waiting: deque[tuple[Input, Recording]] = deque()
 
     def transcriptions(self) -> Generator[tuple[Input, Transcription], None, None]:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Annotated, Any, cast
 
 from whisper_ane.audio import SAMPLE_RATE
-from whisper_ane.common.errors import OptionError
+from whisper_ane.common.errors import Keyword, OptionError
 from whisper_ane.common.options import (
     Choice,
     FilePath,
@@ -195,22 +195,33 @@ def transcribe_options(given: Mapping[str, Any]) -> TranscribeOptions:
     _check_speaker_options(options)
     options["word_timestamps"] |= options["diarize"]
     if options["hallucination_silence_threshold"] is not None and not options["word_timestamps"]:
-        raise OptionError("hallucination_silence_threshold needs word_timestamps. Turn it on.")
+        raise _needs("hallucination_silence_threshold", "word_timestamps")
     if options["fp16"] is not None:
-        log.warning("fp16 has no effect here: a model's precision is set by `generate`.")
+        log.warning("%s has no effect here: `generate` sets a model's precision.", Keyword("fp16"))
     return options
 
 
 def _check_speaker_options(options: TranscribeOptions) -> None:
     fewest, most = options["min_speakers"], options["max_speakers"]
-    if not options["diarize"] and (fewest or most or options["speaker_model"] is not None):
-        raise OptionError("min_speakers, max_speakers and speaker_model need diarize. Turn it on.")
+    for name in ("min_speakers", "max_speakers", "speaker_model"):
+        if options.get(name) is not None and not options["diarize"]:
+            raise _needs(name, "diarize")
     if fewest and most and fewest > most:
-        raise OptionError(f"min_speakers, {fewest}, is above max_speakers, {most}. Correct one.")
+        raise OptionError(
+            "%s is above %s. Correct one.",
+            Keyword("min_speakers", fewest),
+            Keyword("max_speakers", most),
+        )
     if options["diarize"] and options["channels"] == "separate":
         raise OptionError(
-            "diarize and separate channels are two ways to tell who speaks. Choose one of them."
+            "%s and %s are two ways to tell who speaks. Choose one of them.",
+            Keyword("diarize"),
+            Keyword("channels", "separate"),
         )
+
+
+def _needs(option: str, switch: str) -> OptionError:
+    return OptionError("%s needs %s. Turn it on.", Keyword(option), Keyword(switch))
 
 
 def temperatures(options: WindowOptions) -> list[float]:

@@ -1,4 +1,4 @@
-"""Cutting a recording into windows. The planner for live audio is in `live_planner`."""
+"""Cutting a recording into windows. The planner for live audio is in `live`."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,7 +13,7 @@ from whisper_ane.audio.mel import HOP
 from whisper_ane.audio.silero import CHUNK
 from whisper_ane.audio.vad import PAUSE, SOUND, SPEECH, chunks, runs
 from whisper_ane.kernels.operands import Floats
-from whisper_ane.transcribe.window import Cut, Window
+from whisper_ane.transcribe.window import Window
 
 DetectSpeech = Callable[[Floats], Floats]  # a stream's next samples to a probability per chunk
 
@@ -34,7 +34,7 @@ class Planner(ABC):
         """None when there is no more audio."""
 
     def position_after(self, window: Window, covered: float) -> int:
-        """Hears how many seconds of a window are done with. Returns the sample to resume from."""
+        """The sample to resume from, once the first `covered` seconds of a window are done."""
         return math.ceil(window.stop / CHUNK) * CHUNK
 
 
@@ -61,7 +61,7 @@ class SequentialPlanner(_RecordingPlanner):
         audio: AudioBuffer,
         clips: Sequence[tuple[int, int]],
         position: int,
-        uses_timestamps: Callable[[], bool],
+        uses_timestamps: bool,
     ) -> None:
         super().__init__(audio, clips, position)
         self._uses_timestamps = uses_timestamps
@@ -73,12 +73,12 @@ class SequentialPlanner(_RecordingPlanner):
             samples = self._audio.read(start, min(start + WINDOW_SAMPLES + 1, end))
             if len(samples) > WINDOW_SAMPLES:
                 # Without timestamps, a word that is cut in two would not be heard again.
-                length = WINDOW_SAMPLES if self._uses_timestamps() else _quietest(samples)
+                length = WINDOW_SAMPLES if self._uses_timestamps else _quietest(samples)
                 samples = samples[:length]
             if len(samples) < HOP and start + len(samples) < end:
                 break
             if len(samples) >= HOP and samples.any():
-                return Window(start, samples, Cut.FIXED)
+                return Window(start, samples, ends_in_pause=False, is_exact=True)
             self._position += len(samples)
         return None
 
@@ -128,7 +128,7 @@ class PausePlanner(_RecordingPlanner):
             start, length = self._position, gap or _window_length(ahead, self._ending_gap)
             self._position = (first + length) * CHUNK
             samples = self._audio.read(start, min(self._position, end))
-            window = Window(start, samples, Cut.PAUSE, ahead[:length])
+            window = Window(start, samples, ahead[:length])
             if not gap or (gap >= _SOME_SOUND and (window.levels > SOUND).sum() >= _SOME_SOUND):
                 return window
         return None

@@ -9,32 +9,31 @@ from dataclasses import replace
 import numpy as np
 
 from whisper_ane.audio.vad import CHUNK_SECONDS, PAUSE, SOUND, SPEECH, chunks, runs, seconds_of
+from whisper_ane.common.errors import Keyword
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.transcribe import hotwords, style
 from whisper_ane.transcribe.options import WindowOptions, temperatures
 from whisper_ane.transcribe.verdicts import (
     Accept,
     Attempt,
+    Coverage,
+    Decode,
     Evidence,
-    Method,
-    Retry,
-    SegmentSpan,
+    Settings,
     Skip,
     Span,
     Split,
-    TentativeWord,
     Verdict,
 )
-from whisper_ane.transcribe.window import Cut
 
 # Why a stretch can be in `Result.skipped`, and what a user can do if there was speech in it.
 NOISE, NO_SPEECH, NOT_UNDERSTOOD = "noise", "no speech", "not understood"
 NOT_IN_SCRIPT = "not in the script"
-CURES = {
-    NOISE: "If there is speech under it, try --no-vad.",
-    NO_SPEECH: "If it is speech, try a larger model, or --no-vad.",
-    NOT_UNDERSTOOD: "Try a larger model, or name the language with --language.",
-    NOT_IN_SCRIPT: "Add its words to the script, if they belong there.",
+CURES: dict[str, tuple[str, *tuple[Keyword, ...]]] = {
+    NOISE: ("If there is speech under it, try %s.", Keyword("vad", False)),
+    NO_SPEECH: ("If it is speech, try a larger model, or %s.", Keyword("vad", False)),
+    NOT_UNDERSTOOD: ("Try a larger model, or name the language with %s.", Keyword("language")),
+    NOT_IN_SCRIPT: ("Add its words to the script, if they belong there.",),
 }
 
 # Is it speech?
@@ -66,12 +65,6 @@ SHOWN_HOTWORDS = 12  # a long list in the prompt leaks into the text
 KEPT_WORDS = 0.85  # a prompt that changes the number of words by more than this has done harm
 TRUSTED_TEMPERATURE = 0.5  # text that needed more would mislead another window as its prompt
 
-# Will a word of live text stay?
-SURE_WORD = 0.9  # one window is enough for a word this likely
-# For any other, two windows must agree (LocalAgreement). The less likely it is, the more words
-# must follow it too, because they may yet explain it: (probability, words).
-SETTLING_WORDS = ((0.6, 1), (0.0, 3))
-
 
 class Policy:
     def __init__(self, options: WindowOptions) -> None:
@@ -87,19 +80,21 @@ class Policy:
         if not attempts:
             return self._begin(evidence)
         latest = attempts[-1]
-        if latest.method.show_style or latest.method.show_hotwords:
+        if latest.settings.show_style or latest.settings.show_hotwords:
             return self._choose(evidence, attempts[-2], latest)
         fault = self._repetition(evidence, latest.result) or self._unlikeliness(latest.result)
-        is_worth_more = evidence.cut is not Cut.GROWING and not _is_undetected(evidence)
+        is_worth_more = evidence.is_final and not _is_undetected(evidence)
         if latest.is_short and fault and is_worth_more:
-            return Retry(replace(latest.method, full_window=True), f"{fault}; now the full window")
-        if latest.method.fallbacks == 0 and (
+            return Decode(
+                replace(latest.settings, full_window=True), f"{fault}; now the full window"
+            )
+        if latest.settings.fallbacks == 0 and (
             doubt := self._lack_of_speech(evidence, latest.result)
         ):
             return doubt
-        if evidence.cut is Cut.GROWING:
+        if not evidence.is_final:
             return Accept(latest, "tentative text")
-        if latest.method.fallbacks == 0 and (verdict := self._hear_repeats(evidence, latest)):
+        if latest.settings.fallbacks == 0 and (verdict := self._hear_repeats(evidence, latest)):
             return verdict
         if fault and _is_undetected(evidence):
             return Skip(NOT_UNDERSTOOD, fault)
@@ -108,12 +103,20 @@ class Policy:
         why = f"log-probability {latest.result.avg_logprob:.2f}"
         return self._improve(evidence, latest) or Accept(latest, why)
 
-    def judge_coverage(self, evidence: Evidence, covered: float) -> Split | Skip | None:
-        """After an accepted text that ends `covered` seconds into its window."""
-        if evidence.cut is Cut.GROWING or covered >= evidence.duration:
+    def judge_coverage(self, evidence: Evidence, coverage: Coverage) -> Split | Skip | None:
+        """What becomes of the part of a window that its accepted text does not cover."""
+        if not evidence.is_final:
+            return None
+        rest = self._jump(evidence, coverage) or self._early_end(evidence, coverage.end)
+        if coverage.spans or evidence.has_committed_text or isinstance(rest, Split):
+            return rest
+        return Skip(NOT_UNDERSTOOD, "the decoder gave no text")
+
+    def _early_end(self, evidence: Evidence, covered: float | None) -> Split | Skip | None:
+        if covered is None or covered >= evidence.duration:
             return None
         rest, first = [(covered, evidence.duration)], chunks(covered)
-        if evidence.cut is Cut.FIXED:
+        if not evidence.ends_in_pause:
             is_enough = covered >= SHORTEST_ADVANCE
             return (
                 Split(rest, "the next window starts at the last timestamp") if is_enough else None
@@ -128,14 +131,12 @@ class Policy:
             return Split(rest, why)
         return Skip(NOT_UNDERSTOOD, why, covered)
 
-    def judge_segments(
-        self, evidence: Evidence, spans: Sequence[SegmentSpan], logprob: float
-    ) -> Split | None:
+    def _jump(self, evidence: Evidence, coverage: Coverage) -> Split | None:
         """Finds a sentence that the decoder jumped over, between two segments or inside one."""
-        if evidence.cut is not Cut.PAUSE:
+        if not evidence.has_vad or coverage.follows_prefix:
             return None
-        done, pace = 0.0, SLOWEST_SPEECH if logprob >= DOUBTFUL_LOGPROB else USUAL_SPEECH
-        for start, end, tokens in spans:
+        done, pace = 0.0, SLOWEST_SPEECH if coverage.logprob >= DOUBTFUL_LOGPROB else USUAL_SPEECH
+        for start, end, tokens in coverage.spans:
             before, inside = (
                 seconds_of(evidence.speech[chunks(first) : chunks(last)] > CERTAIN_SPEECH)
                 for first, last in ((done, start), (start, end))
@@ -159,26 +160,26 @@ class Policy:
     def _begin(self, evidence: Evidence) -> Verdict:
         if _is_undetected(evidence) and (variation := evidence.levels.std()) < STEADY_NOISE:
             return Skip(NOISE, f"its level varies by only {variation:.1f} dB")
-        full_window = evidence.cut is Cut.FIXED or not self._short_windows
+        full_window = not evidence.has_vad or not self._short_windows
         stop_loops = self._max_compression is not None
-        return Retry(Method(self._temperatures[0], stop_loops, full_window), "first attempt")
+        return Decode(Settings(self._temperatures[0], stop_loops, full_window), "first attempt")
 
     def _hear_repeats(self, evidence: Evidence, attempt: Attempt) -> Verdict | None:
         """The audio decides what is a loop: the parts of a window cannot copy each other."""
-        if evidence.cut is Cut.FIXED or not self._is_repetitive(attempt.result):
+        if not evidence.has_vad or not self._is_repetitive(attempt.result):
             return None
         if halves := _halves(evidence):
             return Split(halves, "the text is repetitive")
-        if attempt.result.ending == "loop" and attempt.method.stop_loops:
-            return Retry(replace(attempt.method, stop_loops=False), "it may end by itself")
+        if attempt.result.ending == "loop" and attempt.settings.stop_loops:
+            return Decode(replace(attempt.settings, stop_loops=False), "it may end by itself")
         return None
 
     def _fall_back(self, evidence: Evidence, attempts: Sequence[Attempt], fault: str) -> Verdict:
-        failed = attempts[-1].method.fallbacks + 1
+        failed = attempts[-1].settings.fallbacks + 1
         if failed < len(self._temperatures):
-            method = replace(attempts[-1].method, temperature=self._temperatures[failed])
+            settings = replace(attempts[-1].settings, temperature=self._temperatures[failed])
             stop_loops = self._max_compression is not None
-            return Retry(replace(method, fallbacks=failed, stop_loops=stop_loops), fault)
+            return Decode(replace(settings, fallbacks=failed, stop_loops=stop_loops), fault)
 
         def merit(attempt: Attempt) -> tuple[bool, bool, float]:
             """Repeated text is very likely to the model, so it must not win on that."""
@@ -188,28 +189,28 @@ class Policy:
 
         return Accept(max(attempts, key=merit), f"{fault}, so the best of {len(attempts)} attempts")
 
-    def _improve(self, evidence: Evidence, attempt: Attempt) -> Retry | None:
+    def _improve(self, evidence: Evidence, attempt: Attempt) -> Decode | None:
         """A prompt can mend text, and can harm it. So only text that needs one gets it."""
         text = attempt.result.text
         show_style = _is_certain_speech(evidence) and _is_out_of_style(evidence, text)
         missed = tuple(self._hotwords.near_misses(text, NEAR_MISS)[:SHOWN_HOTWORDS])
         if not (show_style or missed):
             return None
-        reasons = ["its script, capitals or punctuation are off"] if show_style else []
+        reasons = ["its writing system, capitals or punctuation are off"] if show_style else []
         reasons += [f"it may have misheard {', '.join(missed)}"] if missed else []
-        method = replace(attempt.method, show_style=show_style, show_hotwords=missed)
-        return Retry(method, "; ".join(reasons))
+        settings = replace(attempt.settings, show_style=show_style, show_hotwords=missed)
+        return Decode(settings, "; ".join(reasons))
 
     def _choose(self, evidence: Evidence, plain: Attempt, prompted: Attempt) -> Accept:
-        method, before, after = prompted.method, plain.result, prompted.result
+        settings, before, after = prompted.settings, plain.result, prompted.result
         if fault := self._repetition(evidence, after) or self._unlikeliness(after):
             return Accept(plain, f"with the prompt, {fault}")
         fewer, more = sorted(len(style.words_of(result.text)) for result in (before, after))
         if fewer + 1 < KEPT_WORDS * more:
             return Accept(plain, "the prompt changed too many words")
-        if method.show_style and not _is_out_of_style(evidence, after.text):
+        if settings.show_style and not _is_out_of_style(evidence, after.text):
             return Accept(prompted, "the prompt restored the style")
-        counts = [hotwords.count(method.show_hotwords, result.text) for result in (before, after)]
+        counts = [hotwords.count(settings.show_hotwords, result.text) for result in (before, after)]
         if counts[1] > counts[0]:
             return Accept(prompted, "with the prompt, it hears a hotword")
         return Accept(plain, "the prompt did not help")
@@ -244,7 +245,7 @@ class Policy:
         is_suspect = limit is not None and result.no_speech_prob > limit
         if is_suspect and (self._min_logprob is None or self._unlikeliness(result)):
             return _no_speech("the decoder hears none", result)
-        if evidence.cut is Cut.FIXED or _is_certain_speech(evidence):
+        if not evidence.has_vad or _is_certain_speech(evidence):
             return None
         is_repetitive, logprob = self._is_repetitive(result), result.avg_logprob
         has_words = len(set(style.words_of(result.text))) >= CONVINCING_WORDS
@@ -255,19 +256,9 @@ class Policy:
         # A song is often too hard as a whole, or has a chorus, and yields in parts.
         is_promising = has_words and logprob >= PROMISING_LOGPROB and not is_suspect
         is_promising |= is_repetitive and result.no_speech_prob < SURE_OF_SPEECH
-        if is_promising and evidence.cut is Cut.PAUSE and (halves := _halves(evidence)):
+        if is_promising and evidence.is_final and (halves := _halves(evidence)):
             return Split(halves, "the detector doubts it, and the decoder is not sure")
         return _no_speech("the detector and the decoder both doubt it", result)
-
-
-def words_to_commit(words: Sequence[TentativeWord]) -> int:
-    """How many are final. The newest word never is: the audio may end in the middle of it."""
-    for index, word in enumerate(words):
-        following = sum(bool(style.words_of(later.text)) for later in words[index + 1 :])
-        needed = next(count for least, count in SETTLING_WORDS if word.probability >= least)
-        if following < needed or not (word.is_agreed or word.probability > SURE_WORD):
-            return index
-    return 0
 
 
 def lacks_style(text: str) -> bool:
@@ -277,7 +268,7 @@ def lacks_style(text: str) -> bool:
 
 
 def _is_out_of_style(evidence: Evidence, text: str) -> bool:
-    if evidence.script and style.is_in_rival_script(text, evidence.script):
+    if evidence.writing_system and style.is_in_rival_system(text, evidence.writing_system):
         return True
     return evidence.holds_style and lacks_style(text)
 
@@ -289,7 +280,7 @@ def _no_speech(why: str, result: DecodingResult) -> Skip:
 
 def _is_undetected(evidence: Evidence) -> bool:
     """Whether the detector listened, and heard no speech at all."""
-    return evidence.cut is not Cut.FIXED and not (evidence.speech > SPEECH).any()
+    return evidence.has_vad and not (evidence.speech > SPEECH).any()
 
 
 def _is_certain_speech(evidence: Evidence) -> bool:
@@ -301,7 +292,7 @@ def _halves(evidence: Evidence) -> list[Span] | None:
     """A window cut in two: in its longest pause or, in a song, at its quietest."""
     margin = max(chunks(SHORTEST_PART), len(evidence.levels) // 4)
     middle = slice(margin, len(evidence.levels) - margin)
-    if middle.start >= middle.stop:
+    if middle.start >= middle.stop or evidence.has_committed_text:
         return None
     pauses = runs(evidence.speech[middle] < PAUSE)
     if _is_certain_speech(evidence) and pauses:

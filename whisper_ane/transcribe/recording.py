@@ -1,34 +1,34 @@
-"""One input: a track per channel, merged in time, with progress and a journal."""
+"""One input: its channels, merged in time, with progress and a journal."""
 
 import copy
 import heapq
 import logging
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.buffer import AudioBuffer
 from whisper_ane.audio.source import Audio, Source
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import Cancelled, OptionError, WhisperAneError
-from whisper_ane.transcribe.journal import Journal
+from whisper_ane.transcribe.channel import Channel
+from whisper_ane.transcribe.journal import Journal, State, Step
 from whisper_ane.transcribe.options import clips
 from whisper_ane.transcribe.planners import PausePlanner, Planner, SequentialPlanner
 from whisper_ane.transcribe.results import Result, Segment, Skipped, Turn
 from whisper_ane.transcribe.scheduler import Scheduler
 from whisper_ane.transcribe.speakers import SpeakerTimeline, assign_speakers
-from whisper_ane.transcribe.state import State, Step
-from whisper_ane.transcribe.track import Track
 
 log = logging.getLogger(__name__)
 
 
-class _Channel:
-    """A track with its audio. `state` follows the steps that the caller has taken."""
-
-    def __init__(self, number: int | None, audio: AudioBuffer, track: Track) -> None:
-        self.number, self.audio, self.track = number, audio, track
-        self.state = copy.deepcopy(track.state)
+@dataclass
+class _OpenChannel:
+    number: int | None
+    audio: AudioBuffer
+    channel: Channel
+    state: State  # after the steps that the caller has taken
 
 
 class Recording:
@@ -40,17 +40,17 @@ class Recording:
         self.audio, self.control = audio, control
         self.error: WhisperAneError | None = None  # from opening it
         self._scheduler, self._journal = scheduler, journal
-        self._transcriber, self._options = scheduler.transcriber, scheduler.transcriber.options
+        self._pipeline, self._options = scheduler.pipeline, scheduler.pipeline.options
         self._opened = ExitStack()
         self._source: Source | None = None
-        self._channels: list[_Channel] = []
+        self._channels: list[_OpenChannel] = []
         self._segments: list[Segment] = []
         self._skipped: list[Skipped] = []
         self._turns: list[Turn] = []
         self._is_complete = False
 
     def open(self) -> None:
-        """Gives the scheduler this input's tracks. An error waits until segments are asked for."""
+        """Gives the scheduler its channels. An error waits until segments are asked for."""
         if self._source or self.error:
             return
         options = self._options
@@ -77,16 +77,16 @@ class Recording:
         name = source.path or "audio"
         if number is not None:
             name += f" channel {number + 1}"
-        track = Track(self._transcriber, self._planner(audio, state), state, self.control, name)
-        self._channels.append(_Channel(number, audio, track))
-        self._scheduler.tracks.append(track)
-        self._opened.callback(self._scheduler.drop, track)
+        channel = Channel(self._pipeline, self._planner(audio, state), state, self.control, name)
+        self._channels.append(_OpenChannel(number, audio, channel, copy.deepcopy(state)))
+        self._scheduler.channels.append(channel)
+        self._opened.callback(self._scheduler.drop, channel)
 
     def _planner(self, audio: AudioBuffer, state: State) -> Planner:
-        transcriber, wanted = self._transcriber, clips(self._options)
+        pipeline, wanted = self._pipeline, clips(self._options)
         if not self._options["vad"]:
-            return SequentialPlanner(audio, wanted, state.position, transcriber.uses_timestamps)
-        detector = transcriber.engine.speech_detector(self.control)
+            return SequentialPlanner(audio, wanted, state.position, pipeline.uses_timestamps)
+        detector = pipeline.engine.speech_detector(self.control)
         return PausePlanner(audio, wanted, state.position, detector, self._options["multilingual"])
 
     def _earlier_steps(self, number: int | None) -> list[Step]:
@@ -110,7 +110,7 @@ class Recording:
 
     def _with_speakers(self, segments: Iterable[Segment]) -> Iterable[Segment]:
         """The whole recording is diarized first, so a label never changes once it is shown."""
-        diarizer, source, journal = self._transcriber.diarizer, self._source, self._journal
+        diarizer, source, journal = self._pipeline.diarizer, self._source, self._journal
         if diarizer is None or source is None:
             return segments
         with self.control.timings.measure("speakers"):
@@ -124,22 +124,22 @@ class Recording:
                 save=journal.append_checkpoint if journal else None,
             )
         self._turns = [Turn(*turn) for turn in turns]
-        timeline, tokenizer = SpeakerTimeline(self._turns), self._transcriber.decoding.tokenizer
+        timeline, tokenizer = SpeakerTimeline(self._turns), self._pipeline.tokenizer
         return (
             part for segment in segments for part in assign_speakers(segment, timeline, tokenizer)
         )
 
-    def _segments_of(self, channel: _Channel) -> Iterator[Segment]:
-        for earlier in self._earlier_steps(channel.number):
+    def _segments_of(self, opened: _OpenChannel) -> Iterator[Segment]:
+        for earlier in self._earlier_steps(opened.number):
             self._skipped += earlier.skipped
             yield from earlier.segments
-        while step := self._scheduler.next_step(channel.track):
-            if channel.number is not None:
+        while step := self._scheduler.next_step(opened.channel):
+            if opened.number is not None:
                 for record in (*step.segments, *step.skipped):
-                    record["channel"] = channel.number + 1
+                    record["channel"] = opened.number + 1
             if self._journal:
-                self._journal.append(channel.number, step)
-            channel.state = step.state
+                self._journal.append(opened.number, step)
+            opened.state = step.state
             self._skipped += step.skipped
             yield from step.segments
             self._report_progress()
@@ -160,7 +160,7 @@ class Recording:
             next(filter(None, (state.likeliest_language for state in states)), None),
             self._duration(),
             self.control.timings,
-            self._transcriber.engine.encoder.name,
+            self._pipeline.engine.encoder.name,
             dict.fromkeys(units for state in states for units in state.compute_units),
             cancelled=not self._is_complete,
             skipped=_joined(self._skipped),

@@ -6,17 +6,49 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from whisper_ane.audio.mel import HOP
+from whisper_ane.common.control import Control
+from whisper_ane.decoder.decoding import Request
 from whisper_ane.decoder.loops import loop_length
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.decoder.tokenizer import Tokenizer
+from whisper_ane.transcribe.engine import Pipeline
 from whisper_ane.transcribe.results import Segment
-from whisper_ane.transcribe.verdicts import SegmentSpan
-from whisper_ane.transcribe.window import Cut, Window
+from whisper_ane.transcribe.verdicts import Coverage
+from whisper_ane.transcribe.window import Window
+from whisper_ane.transcribe.words import drop_last_word, time_words
 
 
 class Reading(NamedTuple):
     segments: list[Segment]
     covered: float | None  # seconds of the window that they cover; None if all, or unknown
+
+
+def read_attempt(
+    result: DecodingResult, request: Request, window: Window, pipeline: Pipeline, control: Control
+) -> tuple[list[Segment], Coverage]:
+    """An accepted attempt's segments, and where in the window they lie."""
+    tokenizer, wants_words = pipeline.tokenizer, pipeline.options["word_timestamps"]
+    if result.ending == "loop":
+        result = without_loop(result, tokenizer)
+    segments, covered = read_segments(result, window, tokenizer)
+    offset = window.offset
+    spans = [
+        (s.start - offset, s.end - offset, len(tokenizer.text_tokens(s.tokens))) for s in segments
+    ]
+    # Without a timestamp, only the words can tell how far a decoder that was cut short got.
+    is_lost = covered is None and result.ending != "end" and window.is_final
+    if segments and (wants_words or is_lost):
+        with control.timings.measure("words"):
+            words = time_words(segments, pipeline, request, window, control)
+        if is_lost and len(words[-1]) > 1:
+            # The last word may be cut off, so the next window hears it again.
+            drop_last_word(segments[-1], words[-1], tokenizer)
+        if is_lost or (covered is not None and not window.ends_in_pause):
+            covered = words[-1][-1].end - offset
+        if wants_words:
+            for segment, its_words in zip(segments, words, strict=True):
+                segment["words"] = its_words
+    return segments, Coverage(spans, covered, result.avg_logprob, bool(request.prefix))
 
 
 def read_segments(result: DecodingResult, window: Window, tokenizer: Tokenizer) -> Reading:
@@ -25,7 +57,7 @@ def read_segments(result: DecodingResult, window: Window, tokenizer: Tokenizer) 
     openings = [i for i in range(1, len(tokens)) if all(map(is_timestamp, tokens[i - 1 : i + 1]))]
     pieces = [slice(*edges) for edges in pairwise([0, *openings, len(tokens)])]
     last = tokens[pieces[-1]]
-    ends_in_pause, was_cut_short = window.cut is not Cut.FIXED, result.ending != "end"
+    ends_in_pause, was_cut_short = window.ends_in_pause, result.ending != "end"
 
     covered = None
     if len(last) > 1 and is_timestamp(last[-1]):
@@ -60,13 +92,6 @@ def _segment(result: DecodingResult, piece: slice, window: Window, tokenizer: To
     )
     vars(segment)["token_logprobs"] = result.token_logprobs[piece]  # not a key, so not in JSON
     return segment
-
-
-def spans_of(segments: list[Segment], window: Window, tokenizer: Tokenizer) -> list[SegmentSpan]:
-    offset = window.offset
-    return [
-        (s.start - offset, s.end - offset, len(tokenizer.text_tokens(s.tokens))) for s in segments
-    ]
 
 
 def without_loop(result: DecodingResult, tokenizer: Tokenizer) -> DecodingResult:

@@ -1,4 +1,4 @@
-"""Script, capitals and punctuation: noticing that text has lost them, and text that shows them."""
+"""Writing system, capitals and punctuation: noticing their loss, and text that shows them."""
 
 import unicodedata
 from collections import Counter
@@ -7,8 +7,8 @@ import regex
 
 from whisper_ane.text.words import UNSPACED
 
-# Whisper may write these in either of two scripts, and follows its prompt.
-SEVERAL_SCRIPTS = frozenset({"zh", "yue", "sr", "uz", "kk"})
+# Whisper may write these in either of two writing systems, and follows its prompt.
+SEVERAL_SYSTEMS = frozenset({"zh", "yue", "sr", "uz", "kk"})
 
 # For a recording whose own first words cannot serve. They name no subject that could leak.
 EXAMPLES = {
@@ -27,7 +27,7 @@ EXAMPLES = {
     "uk": "Добре, почнімо. Як уже було сказано, це нескладно.",
     "zh": "好，我们开始吧。刚才说过，这并不难。",
 }
-SCRIPT_EXAMPLES = {
+SYSTEM_EXAMPLES = {
     "simplified": "这是简体中文。我们现在开始讲话，这个问题并不难，请大家认真听。",
     "traditional": "這是繁體中文。我們現在開始講話，這個問題並不難，請大家認真聽。",
 }
@@ -35,7 +35,7 @@ _RIVALS = {"simplified": "traditional", "traditional": "simplified"}
 _RIVALS |= {"latin": "cyrillic", "cyrillic": "latin"}
 
 _MARKS = regex.compile(r"[.,;:!?…—。，、；：！？؟،।]")
-# Two characters of a script without spaces count as a word.
+# Two characters of a language without spaces count as a word.
 _WORD = regex.compile(rf"[{UNSPACED}]{{1,2}}|(?:(?![{UNSPACED}])[\w'])+")
 
 
@@ -53,28 +53,28 @@ def longest_clause(text: str) -> int:
     return max(len(words_of(clause)) for clause in _MARKS.split(text))
 
 
-def script_of(text: str) -> str | None:
-    """None when the text would be the same in either of its language's scripts."""
-    counts = Counter(filter(None, map(_script_of_letter, text)))
-    han = [script for script in SCRIPT_EXAMPLES if script in counts]
-    if han or any(map(_is_han, text)):  # Latin letters in Chinese are names, not its script
+def writing_system_of(text: str) -> str | None:
+    """None when the text would be the same in either of its language's writing systems."""
+    counts = Counter(filter(None, map(_system_of_letter, text)))
+    han = [system for system in SYSTEM_EXAMPLES if system in counts]
+    if han or any(map(_is_han, text)):  # Latin letters in Chinese are names, not its system
         return max(han, key=counts.__getitem__, default=None)
     return max(counts, key=counts.__getitem__, default=None)
 
 
-def is_in_rival_script(text: str, script: str) -> bool:
-    return script_of(text) == _RIVALS[script]
+def is_in_rival_system(text: str, system: str) -> bool:
+    return writing_system_of(text) == _RIVALS[system]
 
 
 def _is_han(letter: str) -> bool:
     return "\u4e00" <= letter <= "\u9fff"
 
 
-def _script_of_letter(letter: str) -> str | None:
+def _system_of_letter(letter: str) -> str | None:
     if not _is_han(letter):
-        script = unicodedata.name(letter, "").partition(" ")[0].lower()
-        return script if script in _RIVALS else None
-    # Each of these two encodings holds one script, and the characters that both scripts share.
+        system = unicodedata.name(letter, "").partition(" ")[0].lower()
+        return system if system in _RIVALS else None
+    # Each of these two encodings holds one system, and the characters that both systems share.
     is_simplified, is_traditional = (bool(letter.encode(c, "ignore")) for c in ("gb2312", "big5"))
     if is_simplified == is_traditional:
         return None

@@ -1,10 +1,10 @@
 """What the policy is told about a window, and what it can answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.kernels.operands import Floats
-from whisper_ane.transcribe.window import Cut
 
 Span = tuple[float, float]  # seconds into a window
 SegmentSpan = tuple[float, float, int]  # the same, and how many tokens of text lie between
@@ -14,16 +14,22 @@ SegmentSpan = tuple[float, float, int]  # the same, and how many tokens of text 
 class Evidence:
     """What is known about a window before it is decoded."""
 
-    cut: Cut
     duration: float
-    speech: Floats  # a probability per chunk; empty when the cut is FIXED
+    speech: Floats  # a probability per chunk; empty without speech detection
     levels: Floats  # dB per chunk
+    ends_in_pause: bool = True
+    is_final: bool = True
+    has_committed_text: bool = False  # its first words are known, and cannot be taken back
     holds_style: bool = False  # whether there is a style to hold its text to
-    script: str | None = None  # the recording's, if its language has several
+    writing_system: str | None = None  # the recording's, if its language has several
+
+    @property
+    def has_vad(self) -> bool:
+        return len(self.speech) > 0
 
 
 @dataclass(frozen=True)
-class Method:
+class Settings:
     """How to make an attempt."""
 
     temperature: float
@@ -36,18 +42,19 @@ class Method:
 
 @dataclass(frozen=True)
 class Attempt:
-    method: Method
+    settings: Settings
     result: DecodingResult
     is_short: bool = False  # whether the encoder gave a short window
 
 
 @dataclass(frozen=True)
-class TentativeWord:
-    """A word or a mark of live text that may still change."""
+class Coverage:
+    """Where in its window an accepted text lies."""
 
-    text: str
-    probability: float
-    is_agreed: bool  # whether the window before gave the same text, up to and with it
+    spans: Sequence[SegmentSpan]
+    end: float | None  # the second up to which the window was heard; None if all, or unknown
+    logprob: float
+    follows_prefix: bool = False  # the prefix's words were spoken too, but have no span
 
 
 @dataclass(frozen=True)
@@ -60,14 +67,14 @@ class Accept:
 
 
 @dataclass(frozen=True)
-class Retry:
-    """Make an attempt, which may be the first."""
+class Decode:
+    """Make an attempt."""
 
-    method: Method
+    settings: Settings
     why: str
 
     def __str__(self) -> str:
-        return f"decode at temperature {self.method.temperature:g}: {self.why}"
+        return f"decode at temperature {self.settings.temperature:g}: {self.why}"
 
 
 @dataclass(frozen=True)
@@ -92,4 +99,4 @@ class Skip:
         return f"skip as {self.reason}: {self.why}"
 
 
-Verdict = Accept | Retry | Split | Skip
+Verdict = Accept | Decode | Split | Skip

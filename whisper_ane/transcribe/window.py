@@ -1,7 +1,6 @@
 """A stretch of audio that the model hears at once."""
 
-from dataclasses import dataclass, field
-from enum import Enum
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,33 +10,29 @@ from whisper_ane.audio.conditioning import sound_levels
 from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.silero import CHUNK
 from whisper_ane.audio.vad import CHUNK_SECONDS, PAUSE, SOUND, SPEECH, chunks, seconds_of
+from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.kernels.operands import Floats
 
 
-class Cut(Enum):
-    """How a window's end was chosen."""
-
-    PAUSE = "pause"  # by speech detection, so its last sentence is whole
-    FIXED = "fixed"  # at 30 s, without speech detection, as openai-whisper cuts
-    GROWING = "growing"  # live audio so far: the same speech will come again in a longer window
-
-
 @dataclass(frozen=True)
-class EarlierText:
+class Earlier:
     """What shorter windows of the same live utterance gave."""
 
     committed: tuple[int, ...] = ()
     tentative: tuple[int, ...] = ()
     language: str | None = None  # of the committed tokens
+    encoded: EncodedWindow | None = None  # the latest of those windows
 
 
 @dataclass(frozen=True, eq=False)
 class Window:
     start: int  # samples into the recording
     samples: Floats
-    cut: Cut
-    speech: Floats = field(default_factory=lambda: NOTHING)  # a probability per chunk
-    earlier: EarlierText = EarlierText()
+    speech: Floats = field(default_factory=lambda: NOTHING)  # a probability per chunk, if detected
+    ends_in_pause: bool = True  # else its last sentence may be cut off
+    is_exact: bool = False  # to be encoded just as openai-whisper would
+    is_final: bool = True  # else the same speech will come again, in a longer window
+    earlier: Earlier = Earlier()
 
     @property
     def offset(self) -> float:
@@ -81,7 +76,9 @@ class Window:
         first = chunks(start)
         last = chunks(end) if end < self.duration else len(self.speech)
         samples = self.samples[first * CHUNK : last * CHUNK]
-        return Window(self.start + first * CHUNK, samples, self.cut, self.speech[first:last])
+        begin, speech = self.start + first * CHUNK, self.speech[first:last]
+        earlier = Earlier(language=self.earlier.language)
+        return replace(self, start=begin, samples=samples, speech=speech, earlier=earlier)
 
     def __str__(self) -> str:
         return f"{self.offset:.2f}-{self.offset + self.duration:.2f} s"

@@ -15,10 +15,9 @@ from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.decoding import Request
 from whisper_ane.decoder.tokenizer import SECONDS_PER_TIMESTAMP, Tokenizer
 from whisper_ane.kernels.operands import Floats
-from whisper_ane.transcribe.engine import Engine
+from whisper_ane.transcribe.engine import Engine, Pipeline
 from whisper_ane.transcribe.options import TranscribeOptions
 from whisper_ane.transcribe.results import Segment, Word
-from whisper_ane.transcribe.transcriber import Transcriber
 from whisper_ane.transcribe.window import Window
 
 _FRAME_SAMPLES = round(SECONDS_PER_TIMESTAMP * SAMPLE_RATE)
@@ -29,19 +28,19 @@ _LONGEST_TOKEN = 1.5  # seconds; it ends a word where noise or music hides the p
 
 def time_words(
     segments: Sequence[Segment],
-    transcriber: Transcriber,
+    pipeline: Pipeline,
     request: Request,
     window: Window,
     control: Control,
 ) -> list[list[Word]]:
     """Each segment's words. Moves the segments' own times to agree with them."""
-    tokenizer, task = transcriber.decoding.tokenizer, transcriber.decoding.task
+    tokenizer, task = pipeline.tokenizer, pipeline.decoder.task
     spaced = request.language not in WITHOUT_SPACES or task == "translate"
     groups = [tokenizer.split_words(tokenizer.text_tokens(s.tokens), spaced) for s in segments]
     prefix = tokenizer.text_tokens(request.prefix)  # spoken, but not part of the answer
     start_tokens = tokenizer.start_tokens(request.language, task)
     _, *spans = word_spans(
-        transcriber.engine, window, request.window, start_tokens, [prefix, *chain(*groups)], control
+        pipeline.engine, window, request.window, start_tokens, [prefix, *chain(*groups)], control
     )
 
     timed = []
@@ -52,7 +51,7 @@ def time_words(
             Word(tokenizer.decode(word), *next(remaining), fmean(islice(probabilities, len(word))))
             for word in group
         ]
-        timed.append(attach_punctuation(words, transcriber.options))
+        timed.append(attach_punctuation(words, pipeline.options))
         segment.start, segment.end = timed[-1][0].start, timed[-1][-1].end
     return timed
 

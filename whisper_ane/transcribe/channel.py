@@ -1,0 +1,300 @@
+"""One channel of one input, on its way from windows to text.
+
+Several windows may be decoded at once, but their verdicts take effect in the order of time. So the
+text does not depend on how the scheduler forms its batches.
+"""
+
+import copy
+import logging
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+from whisper_ane.common.control import Control
+from whisper_ane.common.errors import WhisperAneError
+from whisper_ane.decoder.cache import EncodedWindow
+from whisper_ane.decoder.decoding import Request
+from whisper_ane.decoder.options import DecodingResult
+from whisper_ane.encoder.base import Pending
+from whisper_ane.transcribe import language
+from whisper_ane.transcribe.engine import Pipeline
+from whisper_ane.transcribe.journal import State, Step
+from whisper_ane.transcribe.planners import Planner
+from whisper_ane.transcribe.results import Segment, Skipped
+from whisper_ane.transcribe.segments import put_in_order, read_attempt
+from whisper_ane.transcribe.verdicts import (
+    Accept,
+    Attempt,
+    Decode,
+    Evidence,
+    Settings,
+    Skip,
+    Split,
+    Verdict,
+)
+from whisper_ane.transcribe.window import Window
+from whisper_ane.transcribe.words import drop_hallucinations
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class WindowTask:
+    """A window on its way through a channel."""
+
+    window: Window
+    planned: Window  # the window itself, or the one that it was split from
+    verdict: Verdict = field(init=False)
+    attempts: list[Attempt] = field(default_factory=list)
+    pending: Pending | None = None
+    encoded: EncodedWindow | None = None
+    request: Request | None = None  # the latest
+    vote: language.Vote | None = None
+
+    @property
+    def settings(self) -> Settings:
+        """For the next attempt."""
+        assert isinstance(self.verdict, Decode)
+        return self.verdict.settings
+
+    @property
+    def can_vote(self) -> bool:
+        return self.vote is not None or isinstance(self.verdict, Decode)
+
+
+class Channel:
+    def __init__(
+        self, pipeline: Pipeline, planner: Planner, state: State, control: Control, name: str
+    ) -> None:
+        self.state, self.control = state, control
+        self.steps: deque[Step] = deque()  # finished, and not yet taken
+        self.error: WhisperAneError | None = None
+        self._pipeline, self._planner, self._name = pipeline, planner, name
+        self._policy, self._options = pipeline.policy, pipeline.options
+        self._tasks: deque[WindowTask] = deque()
+        self._step = Step([], state, [])  # what the parts of the first planned window have given
+        if len(pipeline.languages) == 1:
+            state.language = pipeline.languages[0]
+
+    # What the scheduler calls
+
+    def upcoming(self, count: int) -> list[WindowTask]:
+        """Plans until that many windows are under way. Returns those that need an attempt."""
+        while len(self._tasks) < count and self._plan():
+            self._finish_decided()
+        return [task for task in self._tasks if isinstance(task.verdict, Decode)][:count]
+
+    def ready(self, count: int) -> list[WindowTask]:
+        """Up to that many windows whose requests do not depend on each other's text."""
+        state = self.state
+        depends_on_text = self._pipeline.prompter.uses_previous_text or state.history is None
+        is_language_open = state.language is None and not self._options["multilingual"]
+        return self.upcoming(1 if depends_on_text or is_language_open else count)
+
+    def submit(self, task: WindowTask) -> None:
+        """Hands the window to the encoder, unless that has been done."""
+        if task.pending is None and task.encoded is None:
+            engine, short = self._pipeline.engine, not task.settings.full_window
+            task.pending = engine.submit_window(task.window, self.control, short)
+
+    def request(self, task: WindowTask) -> Request:
+        window, state, pipeline = task.window, self.state, self._pipeline
+        prefix = [*pipeline.decoder.prefix] if state.history is None else []
+        encoded, spoken = self._encode(task), self._language_of(task)
+        task.request = Request(
+            encoded,
+            spoken,
+            pipeline.prompter.prompt(state, task.settings, spoken, window),
+            [*prefix, *window.earlier.committed],
+            window.start,
+            window.earlier.tentative,
+            self._policy.earliest_end(self._evidence(window)),
+        )
+        return task.request
+
+    def record(self, task: WindowTask, result: DecodingResult) -> None:
+        """Takes an attempt's result, and acts on every verdict whose turn has come."""
+        assert task.encoded
+        task.attempts.append(Attempt(task.settings, result, task.encoded.is_short))
+        self._judge(task)
+        self._finish_decided()
+
+    def fail(self, error: WhisperAneError) -> None:
+        self.error = error
+        self.close()
+
+    def close(self) -> None:
+        """Lets go of the windows under way, which also takes them from the encoder."""
+        self._tasks.clear()
+
+    # Planning and judging
+
+    def _plan(self) -> bool:
+        if self.error or (self._tasks and not self._planner.independent):
+            return False
+        if (window := self._planner.next_window()) is None:
+            return False
+        self._tasks.append(self._new_task(window, window))
+        return True
+
+    def _new_task(self, window: Window, planned: Window) -> WindowTask:
+        task = WindowTask(window, planned)
+        self._judge(task)
+        return task
+
+    def _encode(self, task: WindowTask) -> EncodedWindow:
+        if task.encoded is None:
+            self.submit(task)
+            assert task.pending
+            task.encoded, task.pending = task.pending(), None
+        return task.encoded
+
+    def _evidence(self, window: Window) -> Evidence:
+        evidence = Evidence(
+            window.duration, window.speech, window.levels, window.ends_in_pause, window.is_final
+        )
+        if window.earlier.committed:  # its text is only the end of a sentence, and shows no style
+            return replace(evidence, has_committed_text=True)
+        prompter, state = self._pipeline.prompter, self.state
+        holds_style, system = prompter.holds_style(state), prompter.writing_system(state)
+        return replace(evidence, holds_style=holds_style, writing_system=system)
+
+    def _judge(self, task: WindowTask) -> None:
+        task.verdict = verdict = self._policy.judge(self._evidence(task.window), task.attempts)
+        self._log(task.window, verdict)
+        is_short = task.encoded is not None and task.encoded.is_short
+        if isinstance(verdict, Decode) and verdict.settings.full_window and is_short:
+            task.encoded = None
+
+    def _log(self, window: Window, verdict: Verdict) -> None:
+        log.debug("%s %s: %s", self._name, window, verdict)
+
+    # The language
+
+    def _language_of(self, task: WindowTask) -> str:
+        if task.window.earlier.language:
+            return task.window.earlier.language
+        if not self._options["multilingual"]:
+            return self.state.language or language.winner(self._votes())
+        # One sentence is little to go by, so the languages around it settle a doubt.
+        (own,) = self._poll([task])
+        if sure := language.sure_winner(own):
+            return sure
+        around = self._first_tasks(self._tasks.index(task) + 1 + language.MAX_VOTERS)
+        voters = [other for other in around if other.can_vote and other.window is other.planned]
+        return language.winner(own, favoured=language.heard(self.state, self._poll(voters)))
+
+    def _first_tasks(self, count: int) -> list[WindowTask]:
+        while len(self._tasks) < count and self._plan():
+            pass
+        return list(self._tasks)[:count]
+
+    def _votes(self) -> language.Vote:
+        """Of the windows that gave text, the first one under way, and a few after it."""
+        for count in range(1, language.MAX_VOTERS + 1):
+            voters = [task for task in self._first_tasks(count) if task.can_vote]
+            seconds = sum(language.weight(task.window) for task in voters)
+            if self.state.language_seconds + seconds >= language.ENOUGH_SPEECH:
+                break
+        return language.total([language.earlier_votes(self.state), *self._poll(voters)])
+
+    def _poll(self, voters: list[WindowTask]) -> list[language.Vote]:
+        for task in voters:
+            if task.vote is None:
+                self.submit(task)  # all at once, for an encoder that works ahead
+        votes = []
+        for task in voters:
+            if task.vote is None:
+                found = self._pipeline.decoder.language_probabilities(self._encode(task))
+                task.vote = language.vote(task.window, found)
+            votes.append(task.vote)
+        return votes
+
+    def _count_vote(self, task: WindowTask, spoken: str | None) -> None:
+        """For a finished window. `spoken` is None if it gave no text."""
+        state, is_multilingual = self.state, self._options["multilingual"]
+        if state.language is not None or task.vote is None:
+            return
+        if is_multilingual and task.window is task.planned:
+            state.languages_heard = sorted(language.heard(state, [task.vote]))
+        if spoken is None:
+            return
+        if is_multilingual or self._votes().seconds < language.ENOUGH_SPEECH:
+            votes = language.total([language.earlier_votes(state), task.vote])
+            state.language_scores, state.language_seconds = votes
+        else:
+            state.language, state.language_scores = spoken, {}
+
+    # Acting on verdicts
+
+    def _finish_decided(self) -> None:
+        while self._tasks and not isinstance(self._tasks[0].verdict, Decode):
+            task = self._tasks[0]
+            rest = self._act_on(task)
+            self._tasks.popleft()
+            window, covered = task.window, task.window.duration
+            if isinstance(rest, Skip):
+                self._skip(window, rest)
+            elif rest and not window.ends_in_pause:
+                covered = rest.parts[0][0]  # the planner starts its next window there
+            elif rest:
+                parts = [self._new_task(window.part(*span), task.planned) for span in rest.parts]
+                self._tasks.extendleft(reversed(parts))
+            if not self._tasks or self._tasks[0].planned is not task.planned:
+                self.state.position = self._planner.position_after(task.planned, covered)
+                encoded = None if window.is_final else task.encoded
+                step = self._step._replace(state=copy.deepcopy(self.state), encoded=encoded)
+                self.steps.append(step)
+                self._step = Step([], self.state, [])
+
+    def _act_on(self, task: WindowTask) -> Split | Skip | None:
+        """Returns the verdict on what is left of the window."""
+        units = task.encoded and task.encoded.compute_units
+        if units and units not in self.state.compute_units:
+            self.state.compute_units.append(units)
+        if isinstance(task.verdict, Accept):
+            return self._accept(task, task.verdict.attempt.result)
+        assert not isinstance(task.verdict, Decode)
+        self._count_vote(task, None)
+        return task.verdict
+
+    def _skip(self, window: Window, skip: Skip) -> None:
+        if sound := window.sound_after(skip.start):
+            start, end = (round(window.offset + at, 2) for at in sound)
+            skipped = [*self._step.skipped, Skipped(start, end, skip.reason)]
+            self._step = self._step._replace(skipped=skipped)
+
+    def _accept(self, task: WindowTask, result: DecodingResult) -> Split | Skip | None:
+        assert task.request
+        window, options, last_speech = task.window, self._options, self.state.last_speech
+        segments, coverage = read_attempt(
+            result, task.request, window, self._pipeline, self.control
+        )
+        if rest := self._policy.judge_coverage(self._evidence(window), coverage):
+            self._log(window, rest)
+        if isinstance(rest, Split) and rest.parts[0][0] != coverage.end:
+            segments = segments[: sum(end <= rest.parts[0][0] for _, end, _ in coverage.spans)]
+        end = window.offset + window.duration
+        put_in_order(segments, max(window.offset + window.speech_start, last_speech), end)
+        if (silence := options["hallucination_silence_threshold"]) is not None:
+            segments = drop_hallucinations(segments, silence, last_speech, end)
+        if options["multilingual"]:
+            for segment in segments:
+                segment["language"] = result.language
+
+        has_text = bool(segments or window.earlier.committed)
+        if has_text:
+            self._step = self._step._replace(language=result.language)
+            self._step.segments.extend(segments)
+        if window.is_final:
+            self._count_vote(task, result.language if has_text else None)
+        if window.is_final and has_text:
+            self._remember(task, result, segments)
+        return rest
+
+    def _remember(self, task: WindowTask, result: DecodingResult, segments: list[Segment]) -> None:
+        state, prompter = self.state, self._pipeline.prompter
+        if state.history is None:
+            prompter.remember_first_text(state, result, task.attempts)
+        tokens = [*task.window.earlier.committed, *(t for s in segments for t in s.tokens)]
+        prompter.remember(state, tokens, self._policy.is_fit_for_prompt(result))
+        state.last_speech = segments[-1].end if segments else state.last_speech
