@@ -11,6 +11,7 @@ from whisper_ane.bundle.home import home
 from whisper_ane.bundle.stock import hub_id
 
 THREADS = int(os.environ.get("BENCHMARK_THREADS", 2))
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads it once, when it is imported
 
 
 def peer_path(name: str) -> Path:

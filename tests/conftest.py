@@ -27,6 +27,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads it once, when it is imported
 os.environ["NUMBA_DISABLE_JIT"] = "1"  # openai-whisper's DTW takes longer to compile than to run
 if "PYTEST_XDIST_WORKER" in os.environ:  # the other test process has the other core
     os.environ.setdefault("OMP_NUM_THREADS", "1")
