@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -16,7 +17,7 @@ from whisper_ane.audio.container import FileView, unreadable
 from whisper_ane.audio.convert import NOTHING, Converter, as_frames, require_numbers, require_rate
 from whisper_ane.audio.media import Media
 from whisper_ane.common.errors import AudioError, Keyword, OptionError
-from whisper_ane.common.files import StrPath, writing
+from whisper_ane.common.files import StrPath, digest_of, writing
 from whisper_ane.common.options import require_number
 from whisper_ane.kernels.operands import Array, Floats
 
@@ -86,6 +87,15 @@ class Source:
             yield convert(self._frames[start : start + step])
         yield convert.finish()
 
+    def sha256(self) -> str | None:
+        """What identifies a recording in a file of its own. None for anything else."""
+        if self.path is None or not os.path.isfile(path := _expanded(self.path)):
+            return None
+        try:
+            return digest_of(Path(path))
+        except OSError as error:
+            raise unreadable(self.path, error) from None
+
     def __enter__(self) -> "Source":
         return self
 
@@ -98,13 +108,16 @@ def missing_file(path: str) -> AudioError:
     return AudioError(f"{path} does not exist. {cure}")
 
 
+def _expanded(path: str) -> str:
+    return path if os.path.exists(path) else os.path.expanduser(path)
+
+
 def _view_of(audio: Any, stack: ExitStack) -> FileView:
     title = "The audio data"
     try:
         if isinstance(audio, str | os.PathLike):
             title = os.fsdecode(audio)
-            path = title if os.path.exists(title) else os.path.expanduser(title)
-            file: BinaryIO = stack.enter_context(open(path, "rb"))  # noqa: SIM115
+            file: BinaryIO = stack.enter_context(open(_expanded(title), "rb"))  # noqa: SIM115
         elif isinstance(audio, bytes | bytearray | memoryview):
             file = io.BytesIO(bytes(audio))
         elif isinstance(audio, io.TextIOBase) or getattr(audio, "closed", False):

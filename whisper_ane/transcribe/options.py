@@ -1,6 +1,7 @@
 """What can be asked of a transcription."""
 
 import logging
+import math
 import os
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -228,8 +229,15 @@ def temperatures(options: WindowOptions) -> list[float]:
     return cast(list[float], options["temperature"])
 
 
+def clip_seconds(options: TranscribeOptions) -> list[tuple[float, float]]:
+    """The stretches to transcribe. Empty for the whole recording."""
+    edges = cast(list[float], options["clip_timestamps"])
+    return [] if edges == [0] else list(zip(edges[::2], [*edges[1::2], math.inf], strict=False))
+
+
 def clips(options: TranscribeOptions) -> list[tuple[int, int]]:
-    """The stretches to transcribe, in samples."""
-    seconds = cast(list[float], options["clip_timestamps"]) or [0.0]
-    edges = [round(edge * SAMPLE_RATE) for edge in seconds]
-    return list(zip(edges[::2], [*edges[1::2], FOREVER], strict=False))
+    """The same in samples, and never empty."""
+    return [
+        (round(start * SAMPLE_RATE), round(min(end * SAMPLE_RATE, FOREVER)))
+        for start, end in clip_seconds(options) or [(0, math.inf)]
+    ]

@@ -14,11 +14,11 @@ from whisper_ane.common.control import Control
 from whisper_ane.common.errors import Cancelled, OptionError, WhisperAneError
 from whisper_ane.transcribe.channel import Channel
 from whisper_ane.transcribe.journal import Journal, State, Step
-from whisper_ane.transcribe.options import clips
+from whisper_ane.transcribe.options import clip_seconds, clips
 from whisper_ane.transcribe.planners import PausePlanner, Planner, SequentialPlanner
 from whisper_ane.transcribe.results import Result, Segment, Skipped, Turn
 from whisper_ane.transcribe.scheduler import Scheduler
-from whisper_ane.transcribe.speakers import SpeakerTimeline, assign_speakers
+from whisper_ane.transcribe.speakers import with_speakers
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +43,7 @@ class Recording:
         self._pipeline, self._options = scheduler.pipeline, scheduler.pipeline.options
         self._opened = ExitStack()
         self._source: Source | None = None
+        self._sha256: str | None = None
         self._channels: list[_OpenChannel] = []
         self._segments: list[Segment] = []
         self._skipped: list[Skipped] = []
@@ -61,6 +62,8 @@ class Recording:
                     source = Source(source, options["sample_rate"], options["track"])
                 self._opened.enter_context(source)
             self._source = source
+            with self.control.timings.measure("audio"):
+                self._sha256 = source.sha256()
             is_separate = options["channels"] == "separate" and source.channels > 1
             for number in range(source.channels) if is_separate else [None]:
                 self._open_channel(source, number)
@@ -109,25 +112,18 @@ class Recording:
             self._is_complete = True
 
     def _with_speakers(self, segments: Iterable[Segment]) -> Iterable[Segment]:
-        """The whole recording is diarized first, so a label never changes once it is shown."""
-        diarizer, source, journal = self._pipeline.diarizer, self._source, self._journal
-        if diarizer is None or source is None:
-            return segments
-        with self.control.timings.measure("speakers"):
-            turns = diarizer.diarize(
-                source.blocks(),
+        pipeline, source = self._pipeline, self._source
+        if pipeline.diarizer and source:
+            segments, self._turns = with_speakers(
+                segments,
+                source,
+                pipeline.diarizer,
+                pipeline.tokenizer,
+                self._options,
+                self._journal,
                 self.control,
-                duration=source.duration,
-                min_speakers=self._options["min_speakers"],
-                max_speakers=self._options["max_speakers"],
-                saved=journal.checkpoints if journal else (),
-                save=journal.append_checkpoint if journal else None,
             )
-        self._turns = [Turn(*turn) for turn in turns]
-        timeline, tokenizer = SpeakerTimeline(self._turns), self._pipeline.tokenizer
-        return (
-            part for segment in segments for part in assign_speakers(segment, timeline, tokenizer)
-        )
+        return segments
 
     def _segments_of(self, opened: _OpenChannel) -> Iterator[Segment]:
         for earlier in self._earlier_steps(opened.number):
@@ -166,6 +162,9 @@ class Recording:
             skipped=_joined(self._skipped),
             turns=self._turns,
             audio=self._source.path if self._source else None,
+            audio_sha256=self._sha256,
+            track=self._options["track"],
+            clips=clip_seconds(self._options),
         )
 
 

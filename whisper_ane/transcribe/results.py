@@ -1,6 +1,6 @@
 """Results. Each is openai-whisper's dictionary, whose keys can be read as attributes too."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -119,11 +119,6 @@ class Turn(_Record):
 class Result(dict[str, Any]):
     """Its keys are text, segments and language. The rest says how it was made."""
 
-    # For results that an earlier release pickled.
-    skipped: Sequence[Skipped] = ()
-    turns: Sequence[Turn] = ()
-    audio: str | None = None
-
     def __init__(
         self,
         segments: Iterable[Segment],
@@ -137,6 +132,11 @@ class Result(dict[str, Any]):
         skipped: Iterable[Skipped] = (),
         turns: Iterable[Turn] = (),
         audio: str | None = None,
+        audio_sha256: str | None = None,
+        track: int | None = None,
+        clips: Iterable[tuple[float, float]] = (),
+        silenced: Iterable[tuple[float, float]] = (),
+        title: str | None = None,
     ) -> None:
         segments = list(segments)
         if any(segment.channel for segment in segments):
@@ -148,6 +148,10 @@ class Result(dict[str, Any]):
         self.encoder, self.compute_units, self.cancelled = encoder, list(compute_units), cancelled
         self.skipped, self.turns = list(skipped), list(turns)
         self.audio = audio  # the recording's path, if it came from a file
+        self.audio_sha256, self.track = audio_sha256, track
+        self.clips = list(clips)  # the seconds that were transcribed, unless that was all
+        self.silenced = list(silenced)  # the seconds that were redacted, which no page may play
+        self.title = title  # stands in for the recording's name, where that was redacted
 
     def with_segments(self, segments: Iterable[Segment]) -> "Result":
         result = Result(segments, self.language)
