@@ -25,7 +25,7 @@ from whisper_ane.audio.mel import Mel
 from whisper_ane.bundle.ggml import map_file, read_ggml, write_ggml
 from whisper_ane.bundle.weights import Weights
 from whisper_ane.common.control import Control
-from whisper_ane.decoder.decoding import Decoder, Decoding, Request
+from whisper_ane.decoder.decoding import BatchDecoder, Decoder, Request
 from whisper_ane.decoder.options import SearchOptions
 from whisper_ane.encoder.cpu import CpuEncoder
 from whisper_ane.generator.readers import read_checkpoint
@@ -155,7 +155,9 @@ def test_bf16_gives_the_same_transcript(folder):
     model.save_pretrained(folder)
     decoder, window = assert_is(folder, model.float(), tolerance=0.02)
     assert (
-        words(Decoding(decoder, SearchOptions(), Control()).run([Request(window, "en")])[0].text)
+        words(
+            BatchDecoder(decoder, SearchOptions(), Control()).run([Request(window, "en")])[0].text
+        )
         == TRAIN_WORDS
     )
 
@@ -234,7 +236,7 @@ def test_a_fine_tune_s_own_settings_are_honoured_when_valid(tiny_copy, stock, ca
     own = {"task": "translate", "suppress_tokens": [11, 13], "alignment_heads": [[1, 2]]}
     edit(tiny_copy / "generation_config.json", language="<|de|>", **own)
     decoder, window = hear(tiny_copy)
-    decoding = Decoding(decoder, SearchOptions(), Control())
+    decoding = BatchDecoder(decoder, SearchOptions(), Control())
     assert (
         decoding.detect_language(window),
         decoding.task,

@@ -11,7 +11,7 @@ from whisper_ane.audio.sample import SAMPLE_TEXT, sample_audio
 from whisper_ane.cli.flags import add_runtime_flags, open_model
 from whisper_ane.common import machine
 from whisper_ane.common.control import Control
-from whisper_ane.decoder.decoding import Decoding, Request
+from whisper_ane.decoder.decoding import BatchDecoder, Request
 from whisper_ane.decoder.options import SearchOptions, require_number
 from whisper_ane.model import Model
 
@@ -59,8 +59,8 @@ def _measure(model: Model, load: float, runs: int) -> dict[str, Any]:
     for _ in range(runs):
         plain, prompted, sentence = Control(), Control(), Control()
         window = engine.submit(audio, plain)()
-        (result,) = Decoding(engine.decoder, options, plain).run([Request(window, language)])
-        Decoding(engine.decoder, options, prompted).run([Request(window, language, prompt)])
+        (result,) = BatchDecoder(engine.decoder, options, plain).run([Request(window, language)])
+        BatchDecoder(engine.decoder, options, prompted).run([Request(window, language, prompt)])
         engine.submit(sample_audio(), sentence, short=True)()
         t = plain.timings
         stages = {"load": load, "mel": t.mel, "encode": t.encode}
