@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -40,14 +41,16 @@ class Planner(ABC):
 
 class _RecordingPlanner(Planner):
     def __init__(self, audio: AudioBuffer, clips: Sequence[tuple[int, int]], position: int) -> None:
-        self._audio, self._clips, self._position = audio, list(clips), position
+        self._audio, self._clips, self._position = audio, deque(clips), position
 
     def _enter_clip(self) -> int | None:
         """Moves into the first clip that is not over, and returns its end."""
-        for begin, end in self._clips:
+        while self._clips:
+            begin, end = self._clips[0]
             if max(begin, self._position) < end:
                 self._position = max(begin, self._position)
                 return end
+            self._clips.popleft()
         return None
 
 
