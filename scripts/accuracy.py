@@ -1,4 +1,4 @@
-"""Accuracy beside the peers. Usage: accuracy.py [table] [hotwords] [short] [style] [simulator]"""
+"""Accuracy beside the peers. Usage: accuracy.py [table] [short] [style] [simulator]"""
 
 import argparse
 import functools
@@ -14,8 +14,6 @@ import whisper_ane
 Transcriber = Callable[[Recording], str]
 REAL = ("meeting", "conversation", "accented", "songs")
 SETS = ("clean", "other", "long", "languages", *REAL, "nonspeech")
-UNRELATED = ["Kubernetes", "Anthropocene", "Okonkwo", "Reykjavik", "Szymanski", "TensorFlow"]
-UNRELATED += ["Nakamura", "Guadalajara", "metoprolol", "Oppenheimer", "Bergstrom", "Zanzibar"]
 
 ours = functools.cache(lambda name: whisper_ane.load_model(name, threads=peers.THREADS))
 openai = functools.cache(peers.openai_whisper)
@@ -81,45 +79,6 @@ def table(name: str, only: str = "") -> None:
     print_table([name, *SETS[:-1], "nonspeech left empty"], rows)
 
 
-def hotwords(name: str) -> None:
-    """A rare word is one that takes three tokens or more however it is capitalised."""
-    model = ours(name)
-    encode = model.engine.decoder.tokenizer.encode_phrase
-    items = recordings("long")
-    rare = [
-        {
-            w.title()
-            for w in item.text.split()
-            if w.isalpha() and min(len(encode(w.lower())), len(encode(w.title()))) >= 3
-        }
-        for item in items
-    ]
-
-    def count(words: Any, text: str) -> dict[str, int]:
-        said = "".join(c if c.isalpha() else " " for c in text.lower()).split()
-        return {word: said.count(word.lower()) for word in words}
-
-    rows = []
-    lists = {
-        "none": [[]] * len(items),
-        "each file's rare words": rare,
-        "unrelated": [UNRELATED] * len(items),
-    }
-    for label, listed in lists.items():
-        texts, found, wanted, inserted = [], 0, 0, 0
-        for item, words, its_rare in zip(items, listed, rare, strict=True):
-            texts.append(model.transcribe(item.path, language="en", hotwords=sorted(words)).text)
-            truth, heard = (
-                count({*its_rare, *words}, item.text),
-                count({*its_rare, *words}, texts[-1]),
-            )
-            found += sum(min(truth[word], heard[word]) for word in its_rare)
-            wanted += sum(truth[word] for word in its_rare)
-            inserted += sum(max(0, heard[word] - truth[word]) for word in words)
-        rows.append([label, f"{found} of {wanted}", inserted, f"{error_rate(items, texts):.2f}"])
-    print_table(["Hotwords", "Rare words found", "False insertions", "Word error rate"], rows)
-
-
 def short(name: str, clips: int | None = None) -> None:
     """Short windows beside full ones, on all clips or on that many, evenly spread."""
     items = recordings("clean", "other", "accented", "timed")
@@ -171,7 +130,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     parts = {
         "table": functools.partial(table, only=arguments.only),
-        "hotwords": hotwords,
         "short": functools.partial(short, clips=arguments.clips),
         "style": style,
         "simulator": functools.partial(simulator, clips=arguments.clips),
