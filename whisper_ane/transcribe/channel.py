@@ -7,6 +7,7 @@ text does not depend on how the scheduler forms its batches.
 import copy
 import logging
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from whisper_ane.common.control import Control
@@ -63,13 +64,21 @@ class WindowTask:
 
 class Channel:
     def __init__(
-        self, pipeline: Pipeline, planner: Planner, state: State, control: Control, name: str
+        self,
+        pipeline: Pipeline,
+        planner: Planner,
+        state: State,
+        control: Control,
+        name: str,
+        on_step: Callable[[Step], None] | None = None,
     ) -> None:
+        """`on_step` gets each step once it is finished, which can be long before it is taken."""
         self.state, self.control = state, control
         self.steps: deque[Step] = deque()  # finished, and not yet taken
         self.error: WhisperAneError | None = None
         self._pipeline, self._planner, self._name = pipeline, planner, name
         self._policy, self._options = pipeline.policy, pipeline.options
+        self._on_step = on_step
         self._tasks: deque[WindowTask] = deque()
         self._step = Step([], state, [])  # what the parts of the first planned window have given
         if len(pipeline.languages) == 1:
@@ -243,6 +252,8 @@ class Channel:
                 self.state.position = self._planner.position_after(task.planned, covered)
                 encoded = None if window.is_final else task.encoded
                 step = self._step._replace(state=copy.deepcopy(self.state), encoded=encoded)
+                if self._on_step:
+                    self._on_step(step)
                 self.steps.append(step)
                 self._step = Step([], self.state, [])
 

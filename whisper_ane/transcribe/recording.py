@@ -6,6 +6,7 @@ import logging
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.buffer import AudioBuffer
@@ -80,7 +81,8 @@ class Recording:
         name = source.path or "audio"
         if number is not None:
             name += f" channel {number + 1}"
-        channel = Channel(self._pipeline, self._planner(audio, state), state, self.control, name)
+        planner, save = self._planner(audio, state), partial(_save, self._journal, number)
+        channel = Channel(self._pipeline, planner, state, self.control, name, save)
         self._channels.append(_OpenChannel(number, audio, channel, copy.deepcopy(state)))
         self._scheduler.channels.append(channel)
         self._opened.callback(self._scheduler.drop, channel)
@@ -130,11 +132,6 @@ class Recording:
             self._skipped += earlier.skipped
             yield from earlier.segments
         while step := self._scheduler.next_step(opened.channel):
-            if opened.number is not None:
-                for record in (*step.segments, *step.skipped):
-                    record["channel"] = opened.number + 1
-            if self._journal:
-                self._journal.append(opened.number, step)
             opened.state = step.state
             self._skipped += step.skipped
             yield from step.segments
@@ -166,6 +163,14 @@ class Recording:
             track=self._options["track"],
             clips=clip_seconds(self._options),
         )
+
+
+def _save(journal: Journal | None, channel: int | None, step: Step) -> None:
+    if channel is not None:
+        for record in (*step.segments, *step.skipped):
+            record["channel"] = channel + 1
+    if journal:
+        journal.append(channel, step)
 
 
 def _joined(stretches: list[Skipped]) -> list[Skipped]:
