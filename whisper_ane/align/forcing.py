@@ -12,7 +12,7 @@ from whisper_ane.common.control import Control
 from whisper_ane.decoder.alignment import forced_logprobs
 from whisper_ane.transcribe.engine import Engine
 from whisper_ane.transcribe.results import Word
-from whisper_ane.transcribe.window import Cut, Window
+from whisper_ane.transcribe.window import Window
 from whisper_ane.transcribe.words import word_spans
 
 _MARGIN = SAMPLE_RATE // 10
@@ -39,7 +39,7 @@ class Forcer:
         control.check()
         control.report("align", start, self._duration and max(start, self._duration))
         self._audio.release(first)
-        window = Window(first, self._audio.read(first, stop), Cut.PAUSE)
+        window = Window(first, self._audio.read(first, stop))
         if len(window.samples) < _MARGIN:
             return None
         encoded = engine.submit_window(window, control, short=True)()
