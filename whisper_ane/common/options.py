@@ -130,6 +130,20 @@ class FilePath(Kind):
 
 
 @dataclass(frozen=True)
+class Named(Kind):
+    """A mapping from names to values, which whoever uses them must check."""
+
+    values: str  # what they are, for an error
+
+    @property
+    def wanted(self) -> str:
+        return f"a mapping from names to {self.values}"
+
+    def convert(self, value: Any) -> dict[str, Any]:
+        return msgspec.convert(value, dict[str, Any])
+
+
+@dataclass(frozen=True)
 class Numbers(Kind):
     """A list, one number alone, or text with commas between them."""
 
