@@ -19,6 +19,29 @@ _ABBREVIATION = regex.compile(
     r"|bzw|ca|hr|fr|nr|ggf|evtl|inkl|vgl|sog|mme|mlle|sr|sra|srta|dra|dott|dhr|mevr|ул|им|проф"
     r"))\.$"
 )
+# Articles, prepositions, conjunctions and the like, which make no sense without the next word.
+_LEADING_WORDS = {
+    "en": "a an the of to in on at by for from with into and or but my your our their its "
+    "i we he she they is was are were very",
+    "de": "der die das den dem des ein eine einen einem einer eines und oder aber dass im am vom "
+    "zum zur beim in von mit für bei nach mein meine sein seine ihre unsere kein keine",
+    "fr": "le la les un une des du de au aux à et ou mais que qui en dans sur par pour avec ce "
+    "cet cette ces mon ma mes son sa ses notre votre leur je tu il ils ne",
+    "es": "el la los las un una unos unas de del al a y e o pero que en con por para sin mi mis "
+    "tu su sus se muy",
+    "it": "il lo la i gli le un uno una di del della dei delle a al alla da in nel nella con su "
+    "per e o ma che",
+    "pt": "o a os as um uma de do da dos das em no na nos nas ao à com por para e ou mas que",
+    "nl": "de het een van in op met voor naar en of maar dat mijn zijn",
+    "ru": "в во к ко с со у о об на по за из от до для без при и а но или что не",
+    "uk": "в у з із до на по за від для без і й а але або що не",
+    "pl": "w we z ze o u na do od po za dla bez i a ale lub że nie",
+    "cs": "v ve k ke s se z ze o u na do od po za pro bez a i ale nebo že",
+    "el": "ο η το οι τα του της των τον την ένας μια ένα σε στο στη στην από με για και να",
+    "ar": "في من إلى على عن مع و أو أن هذا هذه",
+    "he": "של את על עם אל או כי",
+}
+_LEADS_ON = {language: set(words.split()) for language, words in _LEADING_WORDS.items()}
 
 
 def split_words(text: str) -> list[str]:
@@ -49,6 +72,11 @@ def is_unspaced(text: str) -> bool:
 
 def is_abbreviation(word: str) -> bool:
     return bool(_ABBREVIATION.search(word))
+
+
+def leads_on(word: str, language: str | None = None) -> bool:
+    """Whether it belongs with the word after it. English is assumed where no language is known."""
+    return word.strip().lstrip("\"'“«„¿¡([ ").lower() in _LEADS_ON.get(language or "en", ())
 
 
 def ends_sentence(word: str, following: str = "") -> bool:

@@ -1,62 +1,63 @@
 """Carrying word times over to a text that was cut, or spelt, in another way."""
 
-from collections.abc import Sequence
-from difflib import SequenceMatcher
-from itertools import accumulate, pairwise
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, groupby, pairwise
 
-import numpy as np
-
+from whisper_ane.text.replacements import Replacer
 from whisper_ane.text.words import spelling, split_words
 from whisper_ane.transcribe.results import Segment, Word
 
 
-def _length(text: str) -> int:
-    return len("".join(text.split()))
+def _edges(texts: Iterable[str]) -> list[int]:
+    return list(accumulate((max(1, len("".join(text.split()))) for text in texts), initial=0))
 
 
 def spread(texts: Sequence[str], over: Sequence[Word]) -> list[Word]:
     """Shares out the words' time among the texts, by their lengths. Pauses stay pauses."""
-    old_edges = np.array([*accumulate((max(1, _length(word.word)) for word in over), initial=0)])
-    edges = np.array([*accumulate((max(1, _length(text)) for text in texts), initial=0)])
+    old_edges, edges = _edges(word["word"] for word in over), _edges(texts)
 
     def time_at(position: float, index: int) -> float:
         share = (position - old_edges[index]) / (old_edges[index + 1] - old_edges[index])
-        return round(float(over[index].start + share * (over[index].end - over[index].start)), 3)
+        start, end = over[index]["start"], over[index]["end"]
+        return round(float(start + share * (end - start)), 3)
 
     words = []
-    for text, (begin, end) in zip(texts, pairwise(edges * old_edges[-1] / edges[-1]), strict=True):
-        first = int(np.searchsorted(old_edges, begin, "right")) - 1
-        last = int(np.searchsorted(old_edges, end, "left")) - 1
-        word = Word(text, time_at(begin, first), time_at(end, last), over[first].probability)
-        words.append(Word._with_keys({**over[first], **word}))
+    positions = (edge * old_edges[-1] / max(1, edges[-1]) for edge in edges)
+    for text, (begin, end) in zip(texts, pairwise(positions), strict=True):
+        first, last = bisect_right(old_edges, begin) - 1, bisect_left(old_edges, end) - 1
+        times = {"start": time_at(begin, first), "end": time_at(end, last)}
+        words.append(Word._with_keys({**over[first], "word": text, **times}))
     return words
 
 
 def whole_words(segment: Segment) -> list[Word]:
     """Its text as `split_words` cuts it, timed as well as its own words allow."""
     texts = split_words(segment.text)
-    if not texts:
-        return []
+    if texts == [word["word"] for word in segment.words]:
+        return list(map(Word._with_keys, segment.words))
     return spread(texts, segment.words or [Word(segment.text, segment.start, segment.end, 1.0)])
 
 
 def is_edited(segment: Segment) -> bool:
-    old = "".join(word.word for word in segment.words)
+    old = "".join(word["word"] for word in segment.words)
     return bool(segment.words) and old.split() != segment.text.split()
 
 
 def edited_words(segment: Segment) -> list[Word]:
     """Words for a text that was changed. Those that are still there keep their times."""
+    from rapidfuzz.distance import Indel
+
     old_text = "".join(word.word for word in segment.words)
     old = spread(split_words(old_text) or [old_text], segment.words)
     texts = split_words(segment.text)
-    sides = [spelling(word.word) for word in old], [spelling(text) for text in texts]
+    changes = Indel.opcodes([spelling(word.word) for word in old], list(map(spelling, texts)))
     words: list[Word] = []
-    for change, first, stop, new_first, new_stop in SequenceMatcher(
-        None, *sides, False
-    ).get_opcodes():
-        new = texts[new_first:new_stop]
-        if change == "equal":
+    for is_kept, group in groupby(changes, lambda change: change.tag == "equal"):
+        run = list(group)
+        first, stop = run[0].src_start, run[-1].src_end
+        new = texts[run[0].dest_start : run[-1].dest_end]
+        if is_kept:
             kept = zip(old[first:stop], new, strict=True)
             words += [Word._with_keys({**word, "word": text}) for word, text in kept]
         elif new:
@@ -69,3 +70,34 @@ def _gap_before(words: Sequence[Word], index: int) -> Word:
     start = words[index - 1].end if index else words[0].start
     end = max(start, words[index].start) if index < len(words) else start
     return Word._with_keys({**words[max(0, index - 1)], "word": "", "start": start, "end": end})
+
+
+def with_text(segment: Segment, text: str) -> Segment:
+    """A copy whose words follow the text. Its tokens go if they would spell out the old one."""
+    changed = Segment.from_dict({**segment, "text": text})
+    if is_edited(changed):
+        changed["words"], changed["tokens"] = edited_words(changed), []
+    elif text != segment.text:
+        changed["tokens"] = []
+    else:
+        vars(changed).update(vars(segment))
+    return changed
+
+
+def replace_in_words(words: Sequence[Word], replacer: Replacer) -> list[Word]:
+    """What is put in takes the time of the words that it replaces."""
+    old = [word.word for word in words]
+    text = "".join(replacer(old))
+    if text == "".join(old):
+        return list(words)
+    return edited_words(Segment.from_dict({"text": text, "words": words}))
+
+
+def replace_in_segments(segments: Iterable[Segment], replacer: Replacer) -> list[Segment]:
+    """A phrase may run on into the same speaker's next segment. Emptied segments go."""
+    replaced = []
+    for _, group in groupby(segments, lambda segment: segment.who):
+        turn = list(group)
+        texts = replacer([segment.text for segment in turn])
+        replaced += [with_text(*pair) for pair in zip(turn, texts, strict=True) if pair[1].strip()]
+    return replaced
