@@ -15,6 +15,11 @@ SPEECH, PAUSE = 0.5, 0.35
 SOUND = -55.0  # dB, as `sound_levels` measures: more than a quiet room
 
 _MEMORY_CHUNKS = 48  # Silero's gain and filter follow the last 1.5 s
+# Ten seconds of noise saturate Silero's LSTM, which then misses speech. So in a long wait it is
+# rewound again and again to how it was early in that wait. A blank state would not do: it takes
+# the start of some noises for speech.
+_SAVE_AFTER, _REWIND_AFTER = 48, 96  # chunks without speech: 1.5 s and 3 s
+_RUN_CHUNKS = 512  # at most at once, which bounds the work that is done twice
 
 
 def chunks(seconds: float) -> int:
@@ -43,6 +48,8 @@ class SpeechDetector:
         self._state = np.zeros((2, HIDDEN), np.float32)
         self._past = np.zeros(FILTER_SAMPLES, np.float32)  # and then what fills no chunk yet
         self._rumble, self._peaks = _Recent(), _Recent()
+        self._quiet = 0  # chunks since the last speech, less those that were rewound
+        self._saved = self._state.copy()
 
     def __call__(self, samples: Floats) -> Floats:
         """A probability for each chunk that these samples complete."""
@@ -56,7 +63,32 @@ class SpeechDetector:
         if has_rumble.any():
             rows = np.where(has_rumble[:, None], _rows(high_pass(audio)), rows)
         level = self._peaks.add(np.abs(rows).max(1)).max(1)
-        return self._network(rows * gain_for(level)[:, None], self._state)
+        rows = rows * gain_for(level)[:, None]
+        found = []
+        while len(rows):
+            found.append(self._run(rows))
+            rows = rows[len(found[-1]) :]
+        return np.concatenate(found)
+
+    def _run(self, rows: Floats) -> Floats:
+        """The probabilities of the first rows: up to where the state is saved or rewound."""
+        count = _RUN_CHUNKS if self._quiet < _SAVE_AFTER else _REWIND_AFTER - self._quiet
+        before = self._state.copy()
+        speech = self._network(rows[:count], self._state)
+        index = np.arange(len(speech))
+        quiet = index - np.maximum.accumulate(np.where(speech > SPEECH, index, -1 - self._quiet))
+        saves, rewinds = (np.flatnonzero(quiet == at) for at in (_SAVE_AFTER, _REWIND_AFTER))
+        # Most pauses end before a rewind, and need no saved state.
+        end = rewinds[0] if len(rewinds) else len(speech)
+        saves = saves[end - saves <= _REWIND_AFTER - _SAVE_AFTER]
+        if len(saves):
+            self._state = before
+            speech = self._network(rows[: saves[0] + 1], self._state)
+            self._saved = self._state.copy()
+        self._quiet = int(quiet[len(speech) - 1])
+        if self._quiet == _REWIND_AFTER:
+            self._state, self._quiet = self._saved.copy(), _SAVE_AFTER
+        return speech
 
 
 def _rows(audio: Floats) -> Floats:
