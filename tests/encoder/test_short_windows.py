@@ -24,14 +24,14 @@ from whisper_ane import Cancelled
 from whisper_ane.audio.mel import encoder_frames
 from whisper_ane.bundle.store import open_bundle
 from whisper_ane.common.control import Control
-from whisper_ane.encoder import short, short_cpu
-from whisper_ane.encoder.short_cpu import ShortWindowEncoder
+from whisper_ane.encoder import short, shortcuts
+from whisper_ane.encoder.cpu import CpuEncoder
 from whisper_ane.kernels import load_kernels
-from whisper_ane.transcribe.window import Cut, Window
+from whisper_ane.transcribe.window import Earlier, Window
 
 
 def open_encoder(path, kernels="auto"):
-    return ShortWindowEncoder(open_bundle(path), load_kernels(kernels))
+    return CpuEncoder(open_bundle(path), load_kernels(kernels))
 
 
 def encode(encoder, samples, is_short=True):
@@ -46,8 +46,8 @@ def text_of(model, window):
 @pytest.fixture
 def mini(mini_path, home, monkeypatch):
     """Opens a random model whose check always passes. `checks` lists the checks that ran."""
-    monkeypatch.setattr(short_cpu, "MAX_DIVERGENCE", np.inf)
-    check = ShortWindowEncoder.check
+    monkeypatch.setattr(shortcuts, "MAX_SHORT_DIVERGENCE", np.inf)
+    check = CpuEncoder.check
 
     def counted(self, control):
         opener.checks.append(self)
@@ -57,14 +57,14 @@ def mini(mini_path, home, monkeypatch):
         return open_encoder(mini_path, kernels)
 
     opener.checks = []
-    monkeypatch.setattr(ShortWindowEncoder, "check", counted)
+    monkeypatch.setattr(CpuEncoder, "check", counted)
     return opener
 
 
 @given(st.integers(0, 1500), st.integers(0, 300), st.sets(st.integers(0, 1499), max_size=9))
 def test_a_plan_computes_the_audio_the_margin_and_the_sinks_once_each(frames, margin, sinks):
     expected = set(range(min(max(frames, 150) + margin, 1500))) | sinks
-    assert short.Plan(margin, tuple(sinks)).positions(frames).tolist() == sorted(expected)
+    assert short.ExtraFrames(margin, tuple(sinks)).positions(frames).tolist() == sorted(expected)
 
 
 @pytest.mark.parametrize("gain", [0.05, 1, 4])
@@ -78,7 +78,7 @@ def test_levelling_undoes_a_change_of_volume(gain):
 def test_the_shortened_stem_equals_openai_whispers_whole_one(samples):
     encoder, gelu = openai_tiny().encoder, torch.nn.functional.gelu
     mel, frames = mel_of(noise(1, 0.1)[:samples]), encoder_frames(samples)
-    positions = short.Plan(50, (700, 1498, 1499)).positions(frames)
+    positions = short.ExtraFrames(50, (700, 1498, 1499)).positions(frames)
     mel_frames, rows = short.stem_rows(positions, frames)
     whole, part = (
         gelu(encoder.conv2(gelu(encoder.conv1(x)))).T for x in (mel, mel[:, :mel_frames])
@@ -112,8 +112,8 @@ def test_a_clip_shorter_than_the_stored_one_does_not_hear_its_words(tiny, second
 def test_a_window_that_grew_is_read_as_one_that_was_encoded_at_once(tiny):
     engine, audio, grown = tiny.engine, join(TRAIN, WEATHER), None
     for length in [*range(8000, len(audio), 8000), len(audio)]:
-        window = Window(0, audio[:length], Cut.GROWING)
-        grown = engine.submit_window(window, Control(), True, grown)()
+        window = Window(0, audio[:length], is_final=False, earlier=Earlier(encoded=grown))
+        grown = engine.submit_window(window, Control(), True)()
     found, exact = (tiny.decode(w, without_timestamps=True) for w in (grown, tiny.encode(audio)))
     assert (
         grown.is_short and words(found.text)[1:] == words(exact.text)[1:]
@@ -137,7 +137,7 @@ def test_a_nearly_full_window_is_exact_and_needs_no_check(mini):
 
 @pytest.mark.parametrize("limit", [np.inf, -1])
 def test_the_check_is_paid_once_whatever_it_finds(mini, monkeypatch, limit):
-    monkeypatch.setattr(short_cpu, "MAX_DIVERGENCE", limit)
+    monkeypatch.setattr(shortcuts, "MAX_SHORT_DIVERGENCE", limit)
     first, second = (encode(mini(), clip(THANKS)) for _ in range(2))
     assert len(mini.checks) == 1
     assert first.is_short == second.is_short == (limit > 0)
@@ -146,7 +146,7 @@ def test_the_check_is_paid_once_whatever_it_finds(mini, monkeypatch, limit):
 
 def test_threads_share_one_check(mini):
     encoder = mini()
-    threads = [threading.Thread(target=encoder.padding, args=[Control()]) for _ in range(3)]
+    threads = [threading.Thread(target=encoder.shortcuts, args=[Control()]) for _ in range(3)]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -157,9 +157,9 @@ def test_threads_share_one_check(mini):
 def test_a_cancelled_check_saves_nothing_and_runs_again(mini, home):
     encoder = mini()
     with pytest.raises(Cancelled):
-        encoder.padding(Control(cancel=CancelAfter(2)))
+        encoder.shortcuts(Control(cancel=CancelAfter(2)))
     assert not list(home.rglob("*.*"))
-    assert encoder.padding(Control())
+    assert encoder.shortcuts(Control())
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def test_a_cancelled_check_saves_nothing_and_runs_again(mini, home):
         ("self_attention.npy", lambda data: data[:5000] + bytes(100) + data[5100:]),
         ("cross_attention.npy", lambda data: data[:-1]),
         ("cross_attention.npy", lambda data: b""),
-        ("check.json", lambda data: data.replace(b'"margin": 50', b'"margin": 10')),
+        ("check.json", lambda data: data.replace(b'"margin":50', b'"margin":10')),
         ("check.json", lambda data: b"[]"),
     ],
 )

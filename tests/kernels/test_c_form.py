@@ -115,10 +115,8 @@ def test_attend_audio(kernels, random, heads, positions, counts, order):
         size = k.window_bytes(heads, positions)
         windows = tuple(k.pack_window(*pair, heads, np.empty(size, np.uint8)) for pair in pairs)
         out, scores = empty(tokens, width), empty(tokens, heads.number, positions)
-        k.attend_audio(queries, windows, array("i", counts), heads, positions, out, scores)
-        alone = k.attend_audio(
-            queries[-1:], windows[-1:], array("i", [1]), heads, positions, empty(1, width)
-        )
+        k.attend_audio(queries, windows, array("i", counts), heads, out, scores)
+        alone = k.attend_audio(queries[-1:], windows[-1:], array("i", [1]), heads, empty(1, width))
         return out, scores - scores.mean(-1, keepdims=True), alone[0]
 
     found, expected = run(kernels), run(NUMPY)
@@ -139,13 +137,15 @@ def test_an_updated_window_is_the_one_packed_afresh(kernels, random, heads, leng
         return k.pack_window(*pair, heads, np.empty(k.window_bytes(heads, length), np.uint8))
 
     def attend(k, window):
-        return k.attend_audio(queries, (window,), array("i", [3]), heads, length, empty(3, width))
+        return k.attend_audio(queries, (window,), array("i", [3]), heads, empty(3, width))
 
     expected = attend(NUMPY, pack(NUMPY, mixed))
     rows = [np.asarray(half[changed], order=order) for half in new]
     for k in (NUMPY, kernels):
         stored, positions = pack(k, old), array("i", changed.tolist())
-        updated = k.update_window(stored, *rows, positions, heads, np.empty_like(stored))
+        updated = k.update_window(
+            stored, *rows, positions, heads, np.empty_like(stored), np.ones(length, np.int32)
+        )
         assert_allclose(attend(k, updated), expected, atol=0.06)
 
 

@@ -42,7 +42,10 @@ def cross_attention(
     for layer, scores in decoder.network.attention_scores(tokens, window, layers):
         for head in (head for head in heads if head.layer == layer):
             # A token is heard while it is being predicted, so the rows begin one before the text.
-            weights = softmax(scores[len(start_tokens) :, head.head, : head.lag + frames])
+            rows = scores[len(start_tokens) :, head.head]
+            if window.sizes is not None:
+                rows = np.repeat(rows - np.log(window.sizes, dtype=np.float32), window.sizes, 1)
+            weights = softmax(rows[:, : head.lag + frames])
             weights = weights[:, head.lag :]
             yield head, np.pad(weights, [(0, 0), (0, frames - weights.shape[1])])
 

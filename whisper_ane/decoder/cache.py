@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from whisper_ane.bundle.description import Dimensions
-from whisper_ane.kernels.operands import Array, Floats
+from whisper_ane.kernels.operands import Array, Floats, Sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,10 +18,16 @@ class EncodedWindow:
     layers: tuple[Array, ...] = field(repr=False)
     kernels: str  # whose layout they are in
     duration: float = 30.0
+    encoder: str = "cpu"  # which made it: cpu, coreml or simulator
     compute_units: str | None = None
     is_short: bool = False  # its padding was taken from storage, not computed
     model: str | None = None  # the identity of the model that made it
     self_attention: Array | None = field(default=None, repr=False)  # the encoder's, to extend it
+    sizes: Sizes | None = field(default=None, repr=False)  # in order of time, if frames were merged
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.is_short and self.sizes is None
 
 
 class Scratch:

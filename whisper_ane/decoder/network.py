@@ -69,7 +69,8 @@ class Network:
         self, tokens: Sequence[Sequence[int]], cache: Cache, scored: Set[int] = frozenset()
     ) -> Iterator[tuple[int, Floats]]:
         """Leaves the states in the cache's scratch. Pauses at each `scored` layer's scores."""
-        k, heads, frames = self.kernels, self.dims.text_heads, self.dims.n_audio_ctx
+        k, heads, sizes = self.kernels, self.dims.text_heads, cache.windows[0].sizes
+        frames = self.dims.n_audio_ctx if sizes is None else len(sizes)
         counts = array("i", map(len, tokens))
         positions = cache.extend(counts)
         rows = tuple(cache.rows)
@@ -87,7 +88,7 @@ class Network:
 
             k.linear(x, block.cross_query, s.query, block.cross_ln)
             wanted = scores if layer in scored else None
-            k.attend_audio(s.query, audio[layer], runs, heads, frames, s.attended, wanted)
+            k.attend_audio(s.query, audio[layer], runs, heads, s.attended, wanted)
             if wanted is not None:
                 yield layer, wanted
             k.linear(s.attended, block.cross_out, x, add=True)

@@ -14,7 +14,7 @@ from whisper_ane.common.errors import (
 from whisper_ane.encoder.base import Encoder
 from whisper_ane.encoder.coreml import BOTH_ENGINES, COMPUTE_UNITS
 from whisper_ane.encoder.coreml.runtime import neural_engine_problem, require_runtime
-from whisper_ane.encoder.short_cpu import ShortWindowEncoder
+from whisper_ane.encoder.cpu import CpuEncoder
 from whisper_ane.kernels import Kernels
 
 ENCODER_CHOICES = ("auto", "coreml", "cpu", "simulator")
@@ -38,7 +38,7 @@ def check_choice(name: str, units: str) -> None:
 def open_encoder(bundle: Bundle, kernels: Kernels, name: str, units: str) -> Encoder:
     has_neural_engine = machine.is_mac() and not neural_engine_problem()
     if name == "cpu" or (name == "auto" and not has_neural_engine):
-        return ShortWindowEncoder(bundle, kernels)
+        return CpuEncoder(bundle, kernels)
     from whisper_ane.encoder.coreml.encoder import CoreMLEncoder
 
     try:
@@ -49,4 +49,4 @@ def open_encoder(bundle: Bundle, kernels: Kernels, name: str, units: str) -> Enc
         if name != "auto" or not bundle.has_cpu_encoder:
             raise
         log.warning("Using the slower cpu encoder. %s", error)
-    return ShortWindowEncoder(bundle, kernels)
+    return CpuEncoder(bundle, kernels)

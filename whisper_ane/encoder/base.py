@@ -15,11 +15,14 @@ class Encoder(ABC):
     works_ahead = False  # whether a submitted window progresses while the caller decodes
 
     @abstractmethod
-    def submit(self, mel: Floats, control: Control, frames: int | None = None) -> Pending:
+    def submit(
+        self, mel: Floats, control: Control, frames: int | None = None, merge: bool = False
+    ) -> Pending:
         """Takes a [3000, mels] window. Calling the result waits for it; dropping it cancels it.
 
         `frames` says how many of the 1500 encoder frames hold audio, the rest being silence. The
-        encoder may then compute a short window. None asks for the exact computation.
+        encoder may then compute a short window. With `merge`, it may join frames that repeat
+        their neighbours. With neither, the computation is exact.
         """
 
     def extend(

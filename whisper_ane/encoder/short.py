@@ -14,7 +14,11 @@ from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.mel import Mel, encoder_frames
 from whisper_ane.audio.sample import sample_audio
 from whisper_ane.bundle.description import AUDIO_POSITIONS
-from whisper_ane.kernels.operands import Floats
+from whisper_ane.common.control import Control
+from whisper_ane.decoder.cache import EncodedWindow
+from whisper_ane.encoder.network import AudioNetwork
+from whisper_ane.kernels.numpy_form import softmax
+from whisper_ane.kernels.operands import Array, Floats
 
 PADDING_LEVEL = -0.75  # the mel value of the padding after speech at a usual volume
 STORED_SECONDS = 3
@@ -23,7 +27,7 @@ MAX_SHORT_FRAMES = 1200  # beyond this the saving is small, so the exact computa
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExtraFrames:
     """The frames that a model must compute besides those that hold audio."""
 
     margin: int  # how many after the audio
@@ -35,6 +39,19 @@ class Plan:
         leading = min(max(frames, STORED_FRAMES) + self.margin, AUDIO_POSITIONS)
         later_sinks = sorted(sink for sink in self.sinks if sink >= leading)
         return array("i", [*range(leading), *later_sinks])
+
+
+@dataclass(frozen=True, eq=False)
+class StoredWindow:
+    """Packed keys and values, a row for each layer, that stand in for the frames not computed."""
+
+    extra: ExtraFrames
+    self_attention: Array
+    cross_attention: Array | tuple[Array, ...]
+
+    @property
+    def plan(self) -> ExtraFrames:
+        return self.extra
 
 
 def level(mel: Floats) -> Floats:
@@ -70,3 +87,69 @@ def check_audio() -> Floats:
     slowed = np.interp(np.arange(0, len(sample), 0.85), np.arange(len(sample)), sample)
     noise = np.random.default_rng(0).standard_normal(len(slowed))
     return (slowed + 0.5 * slowed.std() * noise).astype(np.float32)
+
+
+def encode_stored(
+    network: AudioNetwork, mel: Floats, control: Control
+) -> tuple[Array, Array, Floats]:
+    """Encodes the stored clip.
+
+    Returns each layer's packed self-attention and cross-attention window, and how much attention
+    each frame draws from the speech.
+    """
+    k, heads = network.kernels, network.dims.audio_heads
+    windows = np.empty((len(network.layers), k.window_bytes(heads, AUDIO_POSITIONS)), np.uint8)
+    attention = np.zeros(AUDIO_POSITIONS, np.float32)
+
+    def pack(layer: int, keys: Floats, values: Floats) -> Array:
+        return k.pack_window(keys, values, heads, windows[layer])
+
+    def add_attention(queries: Floats, window: Array) -> None:
+        speech = np.ascontiguousarray(queries[:STORED_FRAMES:3])  # a third is plenty
+        scores = np.empty((len(speech), heads.number, AUDIO_POSITIONS), np.float32)
+        k.attend_audio(
+            speech, (window,), array("i", [len(speech)]), heads, np.empty_like(speech), scores
+        )
+        attention[:] += softmax(scores).sum((0, 1))
+
+    x = network.stem(mel) + network.positional_embedding
+    network.run_blocks(x, network.layers, pack, control, add_attention)
+    return windows, np.stack(network.cross(network.norm(x), control).layers), attention
+
+
+def encode(
+    network: AudioNetwork,
+    mel: Floats,
+    frames: int,
+    stored: StoredWindow,
+    control: Control,
+    first: int = 0,
+    kept: Array | None = None,
+) -> EncodedWindow:
+    """Computes the audio's and the extra frames from `first` on. `kept` gets the self-attention."""
+    k, dims, sizes = network.kernels, network.dims, np.ones(AUDIO_POSITIONS, np.int32)
+    positions = stored.extra.positions(frames)[max(0, first) :]
+
+    def pack_self(layer: int, keys: Floats, values: Floats) -> Array:
+        old = stored.self_attention[layer]
+        new = np.empty_like(old) if kept is None else kept[layer]
+        return k.update_window(old, keys, values, positions, dims.audio_heads, new, sizes)
+
+    def pack_cross(layer: int, keys: Floats, values: Floats) -> Array:
+        old = stored.cross_attention[layer]
+        return k.update_window(
+            old, keys, values, positions, dims.text_heads, np.empty_like(old), sizes
+        )
+
+    with control.timings.measure("encode"):
+        mel_frames, rows = stem_rows(positions, frames)
+        x = (
+            network.stem(level(mel)[:mel_frames])[rows]
+            + network.positional_embedding[positions.tolist()]
+        )
+        features = network.norm(network.run_blocks(x, network.layers, pack_self, control))
+    packed = network.cross.project(features, pack_cross, control)
+    return EncodedWindow(packed, k.name, is_short=True)
+
+
+Plan = ExtraFrames

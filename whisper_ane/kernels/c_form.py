@@ -19,6 +19,7 @@ from whisper_ane.kernels.operands import (
     Linear,
     Masks,
     Norm,
+    Sizes,
     Vocabulary,
     storage_of,
 )
@@ -90,13 +91,15 @@ class CKernels(Kernels):
         return out
 
     def window_bytes(self, heads: Heads, positions: int) -> int:
-        return heads.number * (_padded(positions) * (2 * heads.size + 8) + 8 * heads.size)
+        return heads.number * (_padded(positions) * (2 * heads.size + 12) + 8 * heads.size)
 
-    def pack_window(self, keys: Floats, values: Floats, heads: Heads, out: Array) -> Array:
+    def pack_window(
+        self, keys: Floats, values: Floats, heads: Heads, out: Array, sizes: Sizes | None = None
+    ) -> Array:
         if keys.strides != values.strides or min(keys.strides) != 4:
             keys, values = np.ascontiguousarray(keys), np.ascontiguousarray(values)
         steps = [stride // 4 for stride in keys.strides]
-        self._c["pack_window"](out, _span(keys), _span(values), *heads, len(keys), *steps)
+        self._c["pack_window"](out, _span(keys), _span(values), *heads, len(keys), *steps, sizes)
         return out
 
     def update_window(
@@ -107,13 +110,13 @@ class CKernels(Kernels):
         positions: "array[int]",
         heads: Heads,
         out: Array,
+        sizes: Sizes,
     ) -> Array:
         if keys.strides != values.strides or keys.strides[1] != 4:
             keys, values = np.ascontiguousarray(keys), np.ascontiguousarray(values)
-        capacity = (len(out) // heads.number - 8 * heads.size) // (2 * heads.size + 8)
         self._c["update_window"](
-            out, stored, _span(keys), _span(values), positions, *heads, capacity,
-            keys.strides[0] // 4,
+            out, stored, _span(keys), _span(values), positions, *heads, len(sizes),
+            keys.strides[0] // 4, sizes,
         )  # fmt: skip
         return out
 
@@ -123,12 +126,20 @@ class CKernels(Kernels):
         windows: tuple[Array, ...],
         counts: "array[int]",
         heads: Heads,
-        positions: int,
         out: Floats,
         scores: Floats | None = None,
     ) -> Floats:
-        self._c["attend_audio"](out, queries, windows, counts, *heads, positions, scores)
+        self._c["attend_audio"](out, queries, windows, counts, *heads, scores)
         return out
+
+    def _merge(
+        self, x: Floats, sizes: Sizes, cost: float, fewest: int, longest: int
+    ) -> tuple[Floats, Sizes]:
+        means, joined = np.empty(x.shape, np.float32), np.empty_like(sizes)
+        x = np.ascontiguousarray(x)
+        self._c["merge_frames"](means, joined, x, sizes, cost, fewest, longest)
+        joined = joined[joined > 0]
+        return means[: len(joined)], joined
 
     def attend_text(
         self,

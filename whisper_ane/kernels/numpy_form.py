@@ -1,5 +1,6 @@
 """Every kernel in plain float32 NumPy: the definition that the C form is tested against."""
 
+import math
 from array import array
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from whisper_ane.kernels.operands import (
     BANNED_RANGES,
+    LONGEST_RUN,
     Activation,
     Array,
     Floats,
@@ -15,6 +17,7 @@ from whisper_ane.kernels.operands import (
     Linear,
     Masks,
     Norm,
+    Sizes,
     Vocabulary,
     storage_of,
     widen,
@@ -44,6 +47,11 @@ def log_sum_exp(x: Floats) -> Floats:
     """Over the last axis, which is kept."""
     best = x.max(-1, keepdims=True)
     return best + np.log(np.exp(x - best).sum(-1, keepdims=True))
+
+
+def log_sizes(sizes: Sizes) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(sizes, dtype=np.float32)
 
 
 def product(a: Floats, b: Floats) -> Floats:
@@ -107,13 +115,18 @@ class Kernels:
         return out
 
     def window_bytes(self, heads: Heads, positions: int) -> int:
-        return 2 * heads.number * positions * heads.size * 4
+        return positions * (2 * heads.number * heads.size + 1) * 4
 
-    def pack_window(self, keys: Floats, values: Floats, heads: Heads, out: Array) -> Array:
-        """Stores [position, channel] keys and values as the bytes that `attend_audio` reads."""
-        halves = out.view(np.float32).reshape(2, heads.number, -1, heads.size)
-        for half, source in zip(halves, (keys, values), strict=True):
-            half[:] = source.reshape(-1, *heads).transpose(1, 0, 2)
+    def pack_window(
+        self, keys: Floats, values: Floats, heads: Heads, out: Array, sizes: Sizes | None = None
+    ) -> Array:
+        """Stores [position, channel] keys and values as the bytes that `attend_audio` reads.
+
+        A position weighs in attention as if it stood there `sizes` times, which may be 0.
+        """
+        halves, biases = _unpack(out, heads)
+        halves[:] = np.stack([keys, values]).reshape(2, -1, *heads).transpose(0, 2, 1, 3)
+        biases[:] = 0 if sizes is None else log_sizes(sizes)
         return out
 
     def update_window(
@@ -124,12 +137,18 @@ class Kernels:
         positions: "array[int]",
         heads: Heads,
         out: Array,
+        sizes: Sizes,
     ) -> Array:
-        """Copies a packed window, with other keys and values at `positions`: one row for each."""
-        out[:] = stored
-        halves = out.view(np.float32).reshape(2, heads.number, -1, heads.size)
+        """Copies a packed window, with other keys and values at `positions`: one row for each.
+
+        The copy has the given `sizes`, and is cut or lengthened to their number.
+        """
+        halves, biases = _unpack(out, heads)
+        copied = _unpack(stored, heads)[0][:, :, : len(sizes)]
+        halves[:, :, : copied.shape[2]], halves[:, :, copied.shape[2] :] = copied, 0
         for half, source in zip(halves, (keys, values), strict=True):
             half[:, positions.tolist()] = source.reshape(-1, *heads).transpose(1, 0, 2)
+        biases[:] = log_sizes(sizes)
         return out
 
     def attend_audio(
@@ -138,7 +157,6 @@ class Kernels:
         windows: tuple[Array, ...],
         counts: "array[int]",
         heads: Heads,
-        positions: int,
         out: Floats,
         scores: Floats | None = None,
     ) -> Floats:
@@ -148,16 +166,59 @@ class Kernels:
         """
         first = 0
         for window, count in zip(windows, counts, strict=True):
-            keys, values = window.view(np.float32).reshape(2, heads.number, positions, heads.size)
+            (keys, values), biases = _unpack(window, heads)
             run = slice(first, first + count)
             for head in range(heads.number):
                 columns = slice(head * heads.size, (head + 1) * heads.size)
                 found = product(queries[run, columns] * heads.size**-0.5, keys[head].T)
+                found += biases
                 if scores is not None:
-                    scores[run, head] = found
+                    scores[run, head] = found[:, : scores.shape[2]]
                 out[run, columns] = product(softmax(found), values[head])
             first += count
         return out
+
+    def merge_frames(
+        self,
+        x: Floats,
+        cost: float,
+        fewest: int = 1,
+        sizes: Sizes | None = None,
+        longest: int = LONGEST_RUN,
+    ) -> tuple[Floats, Sizes]:
+        """Joins neighbouring frames that are alike. Returns the runs' means and their sizes.
+
+        The cheapest join by Ward's method comes first, until one costs more than `cost` or only
+        `fewest` runs are left. Frames are compared by their direction, as a layer norm sees them.
+        """
+        sizes = np.ones(len(x), np.int32) if sizes is None else sizes
+        return self._merge(x, sizes, cost, fewest, longest)
+
+    def _merge(
+        self, x: Floats, sizes: Sizes, cost: float, fewest: int, longest: int
+    ) -> tuple[Floats, Sizes]:
+        centres = x - x.mean(1, keepdims=True)
+        centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-30)
+        firsts, joined = list(range(len(x))), sizes.tolist()
+
+        def price(run: int) -> float:
+            """Of joining a run to the next."""
+            if run + 1 == len(firsts) or (size := joined[run] + joined[run + 1]) > longest:
+                return math.inf
+            distance = np.square(centres[firsts[run]] - centres[firsts[run + 1]]).sum()
+            return float(distance * joined[run] * joined[run + 1] / size)
+
+        prices = [price(run) for run in firsts]
+        while len(firsts) > fewest and (lowest := min(prices)) <= cost and lowest < math.inf:
+            run = prices.index(lowest)
+            centre, other, size = centres[firsts[run]], firsts.pop(run + 1), joined.pop(run + 1)
+            joined[run] += size
+            centre += (centres[other] - centre) * size / joined[run]
+            prices[run : run + 2] = [price(run)]
+            if run:
+                prices[run - 1] = price(run - 1)
+        means = np.add.reduceat(x * sizes[:, None], firsts) / np.array(joined)[:, None]
+        return means.astype(np.float32), np.array(joined, np.int32)
 
     def attend_text(
         self,
@@ -241,6 +302,13 @@ class Kernels:
         with np.errstate(over="ignore"):
             x[...] = x.astype(np.float16)
         return x
+
+
+def _unpack(window: Array, heads: Heads) -> tuple[Floats, Floats]:
+    """Views of the keys and values, as [2, head, position, channel], and of the biases."""
+    floats = window.view(np.float32)
+    positions = len(floats) // (2 * heads.number * heads.size + 1)
+    return floats[positions:].reshape(2, heads.number, positions, heads.size), floats[:positions]
 
 
 def _prefer_timestamps(scores: Floats, timestamps: range) -> None:

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Floats = NDArray[np.float32]
+Sizes = NDArray[np.int32]  # how many of the encoder's frames each position stands for
 
 Q8_BLOCK, Q8_BYTES = 32, 34
 BANNED_RANGES = 4  # per row of Masks
 MAX_CHOICES = 65
+LONGEST_RUN = 8  # frames that `merge_frames` may join into one
 
 
 class Activation(IntEnum):

@@ -5,14 +5,14 @@ enum { QUERIES_PER_PIECE = 5 * TILE };
 
 typedef struct {
     void *window;
+    window_shape shape;
     int first, count;
 } query_run;
 
 typedef struct {
     float *out, *scores_out;
     const float *queries;
-    size_t query_stride;
-    window_shape shape;
+    size_t query_stride, score_columns;
     query_run *runs;
     int run_count;
     uint8_t *scratch;
@@ -40,7 +40,8 @@ INLINE void score_keys(float *scores, packed_head head, window_shape s, const fl
         }
         EACH_SUM (t, v, n) {
             vf scale = load(head.key_scales + p + v * LANES) * queries[t].scale;
-            store(scores + t * s.padded + p + v * LANES, to_float(sums[t][v]) * scale);
+            store(scores + t * s.padded + p + v * LANES,
+                  vec_fma(to_float(sums[t][v]), scale, load(head.biases + p + v * LANES)));
         }
     }
 }
@@ -49,7 +50,6 @@ INLINE void score_keys(float *scores, packed_head head, window_shape s, const fl
    because one scale would round the many small weights to zero. Returns the denominator. */
 static float quantized_softmax(int8_t *weights, float *block_scales, float *scores,
                                packed_head head, window_shape s) {
-    for (int p = s.positions; p < s.padded; p++) scores[p] = -INFINITY;
     const vf shift = splat(-LOG2_E * array_max(scores, s.padded));
     vf total = splat(0);
     for (int p = 0, block = 0; p < s.padded; p += BLOCK, block++) {
@@ -94,9 +94,9 @@ INLINE void sum_values(float attended[TILE][MAX_HEAD], packed_head head, window_
 
 static void attend_run(const void *job, int piece, int thread) {
     const attend_job *j = job;
-    const window_shape s = j->shape;
-    const int h = piece / j->run_count, blocks = s.padded / BLOCK;
     const query_run run = j->runs[piece % j->run_count];
+    const window_shape s = run.shape;
+    const int h = piece / j->run_count, blocks = s.padded / BLOCK;
     const packed_head head = find_head(run.window, s, h);
     float *scores = (float *)(j->scratch + thread * j->scratch_each);
     int8_t *weights = (int8_t *)(scores + TILE * s.padded);
@@ -110,8 +110,8 @@ static void attend_run(const void *job, int piece, int thread) {
                   j->query_stride);
         for (int t = 0; t < n; t++) {
             if (j->scores_out)
-                memcpy(j->scores_out + ((token + t) * s.heads + h) * s.positions,
-                       scores + t * s.padded, 4 * s.positions);
+                memcpy(j->scores_out + ((token + t) * s.heads + h) * j->score_columns,
+                       scores + t * s.padded, 4 * j->score_columns);
             totals[t] = quantized_softmax(weights + t * s.padded, block_scales + t * blocks,
                                           scores + t * s.padded, head, s);
             memset(attended[t], 0, 4 * s.size);
@@ -128,28 +128,28 @@ static void attend_run(const void *job, int piece, int thread) {
 /* Runs of `query_counts` queries attend to one window each. A query is the first columns of its
    row. `scores` is optional, and receives [token][head][position] before the softmax. */
 static const char *attend_audio(call *c, buffer out, buffer queries, buffer_list windows,
-                                buffer query_counts, window_shape shape, buffer scores) {
-    REQUIRE(valid_shape(shape) && COUNT(query_counts, int32_t) == (size_t)windows.count);
+                                buffer query_counts, int heads, int size, buffer scores) {
+    REQUIRE(COUNT(query_counts, int32_t) == (size_t)windows.count);
     const int32_t *counts = query_counts.data;
-    const size_t width = (size_t)shape.heads * shape.size;
-    size_t tokens = 0, runs = 0;
+    const size_t width = (size_t)heads * size;
+    size_t tokens = 0, runs = 0, longest = 0;
     for (int i = 0; i < windows.count; i++) {
-        REQUIRE(counts[i] > 0 && windows.items[i].bytes == shape.heads * head_bytes(shape));
+        const window_shape shape = shape_of(windows.items[i], heads, size);
+        REQUIRE(counts[i] > 0 && valid_shape(shape));
+        if ((size_t)shape.padded > longest) longest = shape.padded;
         tokens += counts[i];
         runs += pieces_of(counts[i], QUERIES_PER_PIECE);
     }
     REQUIRE(tokens > 0 && COUNT(out, float) == tokens * width &&
             COUNT(queries, float) >= tokens * width);
-    REQUIRE(!scores.data || COUNT(scores, float) == tokens * shape.heads * shape.positions);
 
     attend_job job = {.out = out.data,
                       .scores_out = scores.data,
                       .queries = queries.data,
                       .query_stride = COUNT(queries, float) / tokens,
-                      .shape = shape};
+                      .score_columns = COUNT(scores, float) / tokens / heads};
     /* Each query of a tile needs its scores, its int8 weights and their blocks' scales. */
-    const size_t query_bytes =
-        shape.padded * (sizeof(float) + 1) + shape.padded / BLOCK * sizeof(float);
+    const size_t query_bytes = longest * (sizeof(float) + 1) + longest / BLOCK * sizeof(float);
     job.scratch_each = round_up(TILE * query_bytes, 2 * LINE);
     const size_t scratch = pool_threads(c->threads) * job.scratch_each;
     job.scratch = scratch_memory(scratch + runs * sizeof(query_run));
@@ -157,13 +157,16 @@ static const char *attend_audio(call *c, buffer out, buffer queries, buffer_list
     job.runs = (query_run *)(job.scratch + scratch);
     int first = 0;
     for (int i = 0; i < windows.count; i++) {
+        const window_shape shape = shape_of(windows.items[i], heads, size);
+        REQUIRE(job.score_columns <= (size_t)shape.padded);
         for (int done = 0; done < counts[i]; done += QUERIES_PER_PIECE) {
             const int count = min_int(QUERIES_PER_PIECE, counts[i] - done);
-            job.runs[job.run_count++] = (query_run){windows.items[i].data, first + done, count};
+            job.runs[job.run_count++] =
+                (query_run){windows.items[i].data, shape, first + done, count};
         }
         first += counts[i];
     }
-    expect_work(c, 3.0 * tokens * width * shape.positions);
-    pool_run(c->threads, attend_run, &job, job.run_count * shape.heads);
+    expect_work(c, 3.0 * tokens * width * longest);
+    pool_run(c->threads, attend_run, &job, job.run_count * heads);
     return NULL;
 }

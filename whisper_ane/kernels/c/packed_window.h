@@ -1,15 +1,18 @@
 /* A window of audio's keys and values, packed as int8 for `attend_audio`.
 
    Each head holds its keys as offset weights in [position / 32][dimension / 4][32][4], its values
-   in [position / 4][dimension][4], a scale per key, a scale per value, the mean key and the mean
-   value. Keys and values are centred first: softmax ignores the mean key, and the mean value is
-   added back. */
+   in [position / 4][dimension][4], a scale per key, a scale per value, a bias per position, the
+   mean key and the mean value. Keys and values are centred first: softmax ignores the mean key, and
+   the mean value is added back.
+
+   The bias is the logarithm of how many frames a position stands for. The positions that only fill
+   the last panel stand for none, so a window's bytes are all that attention needs to know. */
 
 enum { MAX_HEAD = 128 };
 
 typedef struct {
     int8_t *keys, *values;
-    float *key_scales, *value_scales, *mean_key, *mean_value;
+    float *key_scales, *value_scales, *biases, *mean_key, *mean_value;
 } packed_head;
 
 typedef struct {
@@ -17,7 +20,7 @@ typedef struct {
 } window_shape;
 
 INLINE size_t head_bytes(window_shape s) {
-    return (size_t)s.padded * (2 * s.size + 8) + 8 * s.size;
+    return (size_t)s.padded * (2 * s.size + 12) + 8 * s.size;
 }
 
 INLINE packed_head find_head(void *window, window_shape s, int head) {
@@ -28,7 +31,8 @@ INLINE packed_head find_head(void *window, window_shape s, int head) {
                          scales,
                          scales + s.padded,
                          scales + 2 * s.padded,
-                         scales + 2 * s.padded + s.size};
+                         scales + 3 * s.padded,
+                         scales + 3 * s.padded + s.size};
 }
 
 INLINE window_shape make_window_shape(int heads, int size, int positions) {
@@ -38,6 +42,27 @@ INLINE window_shape make_window_shape(int heads, int size, int positions) {
 INLINE bool valid_shape(window_shape s) {
     return s.heads > 0 && s.positions > 0 && s.size > 0 && s.size % PANEL == 0 &&
            s.size <= MAX_HEAD;
+}
+
+/* The shape of a packed window, which is not valid if no window has that many bytes. */
+static window_shape shape_of(buffer window, int heads, int size) {
+    window_shape s = make_window_shape(heads, size, 1);
+    if (!valid_shape(s)) return s;
+    s = make_window_shape(heads, size,
+                          (int)(window.bytes / heads / (2 * size + 12)) / PANEL * PANEL);
+    if (window.bytes != heads * head_bytes(s)) s.positions = 0;
+    return s;
+}
+
+/* Without `sizes`, each position is one frame. */
+static void set_biases(void *window, window_shape s, const int32_t *sizes) {
+    float *biases = find_head(window, s, 0).biases;
+    for (int p = 0; p < s.padded; p++) {
+        const int size = p >= s.positions ? 0 : sizes ? sizes[p] : 1;
+        biases[p] = size > 0 ? logf((float)size) : -INFINITY;
+    }
+    for (int head = 1; head < s.heads; head++)
+        memcpy(find_head(window, s, head).biases, biases, s.padded * sizeof(float));
 }
 
 /* A key's first four bytes. Each further four follow 4 * PANEL bytes on. */
@@ -117,7 +142,9 @@ static void pack_head(const void *job, int head, int thread) {
 
 /* The strides are in floats, and one of them must be 1. */
 static const char *pack_window(call *c, buffer window, buffer keys, buffer values,
-                               window_shape shape, size_t position_stride, size_t channel_stride) {
+                               window_shape shape, size_t position_stride, size_t channel_stride,
+                               buffer sizes) {
+    REQUIRE(!sizes.data || COUNT(sizes, int32_t) == (size_t)shape.positions);
     REQUIRE(valid_shape(shape) && window.bytes == shape.heads * head_bytes(shape));
     REQUIRE(position_stride == 1 || channel_stride == 1);
     const size_t channels = (size_t)shape.heads * shape.size;
@@ -133,6 +160,7 @@ static const char *pack_window(call *c, buffer window, buffer keys, buffer value
                                  sizeof(float));
     if (!job.scratch) return OUT_OF_MEMORY;
     pool_run(c->threads, pack_head, &job, shape.heads);
+    set_biases(window.data, shape, sizes.data);
     return NULL;
 }
 
@@ -141,7 +169,7 @@ typedef struct {
     const float *keys, *values;
     const int32_t *positions;
     size_t count, row_stride;
-    window_shape shape;
+    window_shape shape, stored_shape;
 } update_job;
 
 /* Rounds one key or value, less the window's mean, to int8 and returns its scale. */
@@ -151,12 +179,26 @@ INLINE float quantize_centred(int8_t *out, const float *x, const float *mean, in
     return quantize(out, centred, size, false).scale;
 }
 
+/* Copies as many positions as both have room for, and clears the others. */
+static void copy_head(packed_head out, packed_head stored, int size, size_t room, size_t filled) {
+    const size_t n = room < filled ? room : filled;
+    memcpy(out.keys, stored.keys, n * size);
+    memset(out.keys + n * size, 0, (room - n) * size);
+    memcpy(out.values, stored.values, n * size);
+    memset(out.values + n * size, 0, (room - n) * size);
+    memset(out.key_scales, 0, 2 * room * sizeof(float));
+    memcpy(out.key_scales, stored.key_scales, n * sizeof(float));
+    memcpy(out.value_scales, stored.value_scales, n * sizeof(float));
+    memcpy(out.mean_key, stored.mean_key, 2 * size * sizeof(float));
+}
+
 static void update_head(const void *job, int head, int thread) {
     const update_job *j = job;
     const window_shape s = j->shape;
     const packed_head out = find_head(j->window, s, head);
     (void)thread;
-    memmove(out.keys, find_head(j->stored, s, head).keys, head_bytes(s));
+    copy_head(out, find_head(j->stored, j->stored_shape, head), s.size, s.padded,
+              j->stored_shape.padded);
     for (size_t row = 0; row < j->count; row++) {
         const int p = j->positions[row];
         const size_t offset = row * j->row_stride + head * s.size;
@@ -172,9 +214,11 @@ static void update_head(const void *job, int head, int thread) {
     }
 }
 
-/* Copies a packed window, with other keys and values at `positions`: one row for each. */
+/* Copies a packed window, cut or lengthened to `shape` and with new `sizes`, and with other keys
+   and values at `positions`: one row for each. */
 static const char *update_window(call *c, buffer window, buffer stored, buffer keys, buffer values,
-                                 buffer positions, window_shape shape, size_t row_stride) {
+                                 buffer positions, window_shape shape, size_t row_stride,
+                                 buffer sizes) {
     update_job job = {.window = window.data,
                       .stored = stored.data,
                       .keys = keys.data,
@@ -182,13 +226,16 @@ static const char *update_window(call *c, buffer window, buffer stored, buffer k
                       .positions = positions.data,
                       .count = COUNT(positions, int32_t),
                       .row_stride = row_stride,
-                      .shape = shape};
+                      .shape = shape,
+                      .stored_shape = shape_of(stored, shape.heads, shape.size)};
     REQUIRE(valid_shape(shape) && window.bytes == shape.heads * head_bytes(shape));
-    REQUIRE(stored.bytes == window.bytes && job.count > 0);
+    REQUIRE(valid_shape(job.stored_shape) && stored.data != window.data && job.count > 0);
+    REQUIRE(COUNT(sizes, int32_t) == (size_t)shape.positions);
     const size_t last = (job.count - 1) * row_stride + (size_t)shape.heads * shape.size - 1;
     REQUIRE(last < COUNT(keys, float) && last < COUNT(values, float));
     for (size_t row = 0; row < job.count; row++)
         REQUIRE(job.positions[row] >= 0 && job.positions[row] < shape.positions);
     pool_run(c->threads, update_head, &job, shape.heads);
+    set_biases(window.data, shape, sizes.data);
     return NULL;
 }

@@ -9,6 +9,7 @@
 #include "screen.h"
 #include "choose.h"
 #include "sequences.h"
+#include "merge.h"
 
 /* Defines run_NAME, which passes a call's arguments on to the kernel NAME. */
 #define ADAPT(name, ...)                                                                           \
@@ -29,14 +30,16 @@ ADAPT(layer_norm, BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3))
 ADAPT(embed, BUFFER(0), BUFFER(1), INT(2), INT(3), BUFFER(4), BUFFER(5), BUFFER(6))
 ADAPT(to_q8_0, BUFFER(0), BUFFER(1), INT(2))
 ADAPT(round_to_half, BUFFER(0))
-ADAPT(pack_window, BUFFER(0), BUFFER(1), BUFFER(2), SHAPE(3), INT(6), INT(7))
-ADAPT(update_window, BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3), BUFFER(4), SHAPE(5), INT(8))
-ADAPT(attend_audio, BUFFER(0), BUFFER(1), LIST(2), BUFFER(3), SHAPE(4), BUFFER(7))
+ADAPT(pack_window, BUFFER(0), BUFFER(1), BUFFER(2), SHAPE(3), INT(6), INT(7), BUFFER(8))
+ADAPT(update_window, BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3), BUFFER(4), SHAPE(5), INT(8),
+      BUFFER(9))
+ADAPT(attend_audio, BUFFER(0), BUFFER(1), LIST(2), BUFFER(3), INT(4), INT(5), BUFFER(6))
 ADAPT(attend_text, BUFFER(0), BUFFER(1), BUFFER(2), LIST(3), BUFFER(4), INT(5), INT(6))
 ADAPT(build_screen, VOCABULARY(0))
 ADAPT(choose, VOCABULARY(0), BUFFER(6), BUFFER(7), BUFFER(8), BUFFER(9), BUFFER(10), BUFFER(11),
       INT(12), INT(13), FLOAT(14), BUFFER(15))
 ADAPT(lstm, BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3))
+ADAPT(merge_frames, BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3), FLOAT(4), INT(5), INT(6))
 ADAPT(path_costs, BUFFER(0), BUFFER(1), INT(2))
 
 const kernel KERNELS[] = {
@@ -45,13 +48,14 @@ const kernel KERNELS[] = {
     {"embed", "wrnnrrr", run_embed},
     {"to_q8_0", "wrn", run_to_q8_0},
     {"round_to_half", "w", run_round_to_half},
-    {"pack_window", "wrrnnnnn", run_pack_window},
-    {"update_window", "wrrrrnnnn", run_update_window},
-    {"attend_audio", "wrlrnnnw", run_attend_audio},
+    {"pack_window", "wrrnnnnnr", run_pack_window},
+    {"update_window", "wrrrrnnnnr", run_update_window},
+    {"attend_audio", "wrlrnnw", run_attend_audio},
     {"attend_text", "wrwlrnn", run_attend_text},
     {"build_screen", "rnnwwr", run_build_screen},
     {"choose", "rnnrrrwwrrrrnnnr", run_choose},
     {"lstm", "wrrw", run_lstm},
+    {"merge_frames", "wwrrnnn", run_merge_frames},
     {"path_costs", "wrn", run_path_costs},
     {0},
 };
