@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 SECONDS_PER_TIMESTAMP = 0.02
 
-_GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 # What captions use for speakers and sounds, which nobody says aloud.
 _CAPTION_MARKS = (
     *'"#()*+/:;<=>@[\\]^_`{|}~「」『』',
@@ -39,7 +39,7 @@ class Tokenizer:
         # Some converters leave single bytes out, and tiktoken aborts on a byte that it lacks.
         ranks = {bytes([byte]): self.special.timestamps.stop + byte for byte in range(256)}
         return tiktoken.Encoding(
-            "whisper", pat_str=_GPT2_WORDS, mergeable_ranks=ranks | self._ranks, special_tokens={}
+            "whisper", pat_str=GPT2_WORDS, mergeable_ranks=ranks | self._ranks, special_tokens={}
         )
 
     def encode(self, text: str) -> list[int]:
