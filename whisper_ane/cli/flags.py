@@ -21,6 +21,11 @@ def add_switch(group: "argparse._ActionsContainer", flag: str, help: str) -> Non
     )
 
 
+def add_overwrite_flag(group: "argparse._ActionsContainer") -> None:
+    text = "replace files that you changed, or that came from elsewhere, instead of keeping them"
+    group.add_argument("--overwrite", action="store_true", help=text)
+
+
 def add_option_flags(
     group: "argparse._ActionsContainer", definition: type, names: Iterable[str] | None = None
 ) -> None:

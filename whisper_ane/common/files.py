@@ -6,7 +6,8 @@ import io
 import os
 import reprlib
 import shutil
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from whisper_ane.common.control import POLL_SECONDS, Control
 from whisper_ane.common.errors import OptionError, StorageError
 
 StrPath = str | os.PathLike[str]
+Publish = Callable[[Path, Path], None]  # gives a finished draft its target's name
 
 
 def as_path(path: object) -> Path:
@@ -25,6 +27,20 @@ def as_path(path: object) -> Path:
     if not name or "\0" in name:
         raise OptionError(f"{reprlib.repr(path)} is not a path. Give a file's name.")
     return Path(os.path.expanduser(name))
+
+
+def name_key(path: StrPath) -> str:
+    """Equal for names that macOS takes as one."""
+    return unicodedata.normalize("NFD", os.fspath(path)).casefold()
+
+
+def shortened(name: str, longest: int) -> str:
+    """At most `longest` bytes. Names that differ still do."""
+    encoded = os.fsencode(name)
+    if len(encoded) <= longest:
+        return name
+    start = encoded[: longest - 9].decode(errors="ignore")
+    return f"{start}-{hashlib.sha256(encoded).hexdigest()[:8]}"
 
 
 def read_bytes(path: StrPath) -> bytes:
@@ -77,33 +93,6 @@ def restore_interrupted(target: Path) -> None:
             _set_aside(target).rename(target)
 
 
-@contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    """Yields a free name beside `target`; the file or folder made there then becomes `target`."""
-    draft = target.with_name(f".{os.urandom(6).hex()}.partial{target.suffix[:12]}")
-    with writing(target):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield draft
-            publish(draft, target)
-        finally:
-            remove(draft)
-
-
-def write_output(path: StrPath, content: bytes) -> None:
-    """Writes a user's file whole or not at all. A link is followed, and a file keeps its mode."""
-    path = as_path(path)
-    with writing(path):
-        if path.exists() and not path.is_file():
-            path.write_bytes(content)  # a pipe or a device, which a rename would replace
-            return
-        target = Path(os.path.realpath(path))
-        with replacing(target) as draft, draft.open("wb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)  # first, so that private text is never readable
-            file.write(content)
-
-
 def publish(draft: Path, target: Path) -> None:
     for path in files_under(draft):
         with path.open("rb") as file:
@@ -119,6 +108,33 @@ def publish(draft: Path, target: Path) -> None:
     finally:
         restore_interrupted(target)
     remove(previous)
+
+
+@contextmanager
+def replacing(target: Path, put_in_place: Publish = publish) -> Iterator[Path]:
+    """Yields a free name beside `target`; the file or folder made there then becomes `target`."""
+    draft = target.with_name(f".{os.urandom(6).hex()}.partial{target.suffix[:12]}")
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            put_in_place(draft, target)
+        finally:
+            remove(draft)
+
+
+def write_output(path: StrPath, content: bytes, put_in_place: Publish = publish) -> None:
+    """Writes a user's file whole or not at all. A link is followed, and a file keeps its mode."""
+    path = as_path(path)
+    with writing(path):
+        if path.exists() and not path.is_file():
+            path.write_bytes(content)  # a pipe or a device, which a rename would replace
+            return
+        target = Path(os.path.realpath(path))
+        with replacing(target, put_in_place) as draft, draft.open("wb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)  # first, so that private text is never readable
+            file.write(content)
 
 
 @contextmanager
