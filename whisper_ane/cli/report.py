@@ -43,10 +43,9 @@ def warn_about_skipped_sound(name: str, result: Result) -> None:
         longest = max(stretches, key=lambda stretch: stretch.end - stretch.start)
         where = "the longest stretch is " if len(stretches) > 1 else ""
         where += f"{_time(longest.start)} to {_time(longest.end)}"
-        log.warning(
-            "%.0f s of %s gave no text (%s; %s). %s",
-            _seconds(stretches), name, reason, where, CURES[reason],
-        )  # fmt: skip
+        cure, *keywords = CURES[reason]
+        message = f"%.0f s of %s gave no text (%s; %s). {cure}"
+        log.warning(message, _seconds(stretches), name, reason, where, *keywords)
 
 
 class Report:

@@ -186,7 +186,6 @@ def _checked_options(arguments: argparse.Namespace, needs_words: bool) -> dict[s
     options = given_transcription_options(arguments, TranscribeOptions)
     if needs_words:
         options.setdefault("word_timestamps", True)
-    options = whisper_flags.with_implied_options(options)
     transcribe_options(options)
     options.pop("fp16", None)  # it has had its one notice
     return options

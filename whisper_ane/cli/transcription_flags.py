@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from whisper_ane.cli.flags import add_option_flags, given_options
+from whisper_ane.cli.whisper_flags import with_implied_options
 from whisper_ane.common.files import read_text
 from whisper_ane.common.options import Number, options_of
 from whisper_ane.decoder.options import Hotwords
@@ -48,7 +49,7 @@ def given_transcription_options(arguments: argparse.Namespace, definition: type)
     options["temperature"] = _temperatures(arguments)
     if "hotwords" in options or arguments.hotwords_file:
         options["hotwords"] = _hotwords(options.get("hotwords", []), arguments.hotwords_file)
-    return options
+    return with_implied_options(options)
 
 
 def _temperatures(arguments: argparse.Namespace) -> list[float]:
