@@ -25,6 +25,11 @@ _VOICE_WEIGHT = 0.5  # of the other pieces that the segmentation gave to the sam
 _OVERLAP_PENALTY = 1.0
 
 
+def centroid(pieces: Sequence[Piece]) -> Floats:
+    embeddings = np.array([piece.embedding for piece in pieces], np.float32)
+    return np.average(embeddings, 0, [piece.seconds_alone for piece in pieces])
+
+
 def label_pieces(
     pieces: Sequence[Piece], min_speakers: int | None, max_speakers: int | None, control: Control
 ) -> list[int]:

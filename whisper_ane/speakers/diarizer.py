@@ -51,7 +51,8 @@ class Diarizer:
         self._embed = Embedder(embedding_model)
         self._segment = Segmenter(models.fetch(models.SEGMENTATION, control))
         self._threads = threads or min(performance_cores(), 8)
-        recipe = f"{_CHECKPOINT_VERSION} {models.SEGMENTATION.sha256} {digest_of(embedding_model)}"
+        self.embedding_sha256 = digest_of(embedding_model)
+        recipe = f"{_CHECKPOINT_VERSION} {models.SEGMENTATION.sha256} {self.embedding_sha256}"
         self._identity = hashlib.sha256(recipe.encode()).hexdigest()[:16]
 
     def diarize(

@@ -17,6 +17,7 @@ from whisper_ane.speakers.segmentation import (
     FRAME_SECONDS,
     HOP_FRAMES,
     WINDOW_FRAMES,
+    seconds_at,
 )
 
 Flags = NDArray[np.bool_]
@@ -39,6 +40,11 @@ class Piece(NamedTuple):
     def seconds_alone(self) -> float:
         """Never zero, so that it can serve as a weight."""
         return max(self.alone, 1) * FRAME_SECONDS
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """Its start and end in seconds."""
+        return seconds_at(self.start), seconds_at(self.stop)
 
     def to_json(self) -> list[Any]:
         packed = base64.b64encode(self.embedding.astype("<f2").tobytes()).decode()

@@ -22,6 +22,10 @@ _VOICES_OF_CLASS = np.array(
 )
 
 
+def seconds_at(frame: int) -> float:
+    return round((FIRST_FRAME_SAMPLE + frame * FRAME_SAMPLES) / SAMPLE_RATE, 3)
+
+
 class Segmenter:
     def __init__(self, path: Path) -> None:
         self._session = open_session(path)
