@@ -1,19 +1,17 @@
 """Downloading a checkpoint from Hugging Face, with the user's own token and cache."""
 
-import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import huggingface_hub
 from huggingface_hub import errors
-from tqdm import tqdm
 
 from whisper_ane.common.control import Control
-from whisper_ane.common.errors import ModelError
+from whisper_ane.common.errors import Keyword, ModelError
 from whisper_ane.common.files import writing
+from whisper_ane.common.hub import download
 from whisper_ane.generator.sources import Source
 
 
@@ -45,23 +43,8 @@ class Repository:
         raise unreachable
 
     def path(self, name: str) -> Path:
-        control = self._control
-
-        class Reporter(tqdm):
-            def __init__(self, *arguments: Any, **settings: Any) -> None:
-                kept = {key: settings[key] for key in ("total", "initial") if key in settings}
-                super().__init__(file=io.StringIO(), **kept)
-
-            def display(self, *_: Any, **__: Any) -> None:
-                control.report("download", self.n, self.total, name)
-
-        source = self._source
         with self._explained():
-            return Path(
-                huggingface_hub.hf_hub_download(
-                    source.location, name, revision=source.revision, tqdm_class=Reporter
-                )
-            )
+            return download(self._source.location, name, self._source.revision, self._control)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -75,7 +58,8 @@ class Repository:
             ) from None
         except errors.RevisionNotFoundError:
             revision = json.dumps(self._source.revision)
-            raise ModelError(f"{name} has no revision {revision}. Check --revision.") from None
+            message = "%s has no revision %s. Check %s."
+            raise ModelError(message, name, revision, Keyword("revision")) from None
         except Exception as error:
             status = getattr(getattr(error, "response", None), "status_code", None)
             if status in (401, 403, 404):
