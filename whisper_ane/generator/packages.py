@@ -84,8 +84,8 @@ class PackageBuilder:
         if not self._draft.options["short_windows"]:
             return None
         result = cpu.encoder.check(self._draft.control)
-        if result.padding:
-            return ShortShape.of(result.padding.plan)
+        if result.stored:
+            return ShortShape.of(result.stored.extra)
         self._draft.total_steps -= 2 * len(self._parts)
         _warn_of_full_windows(result.divergence)
         return None

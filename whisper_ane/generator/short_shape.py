@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import count
 
-from whisper_ane.encoder.short import Plan
+from whisper_ane.encoder.short import ExtraFrames
 
 # 8 s holds most dictated sentences. Each further length would be one more slow first load.
 SHORT_FRAMES = 400
@@ -17,10 +17,10 @@ class ShortShape:
     sinks: list[int]
 
     @classmethod
-    def of(cls, plan: Plan) -> "ShortShape":
-        frames = next(n for n in count(SHORT_FRAMES) if len(plan.positions(n)) % _ROW == 0)
-        leading = frames + plan.margin
-        return cls(frames, leading, plan.positions(frames)[leading:].tolist())
+    def of(cls, extra: ExtraFrames) -> "ShortShape":
+        frames = next(n for n in count(SHORT_FRAMES) if len(extra.positions(n)) % _ROW == 0)
+        leading = frames + extra.margin
+        return cls(frames, leading, extra.positions(frames)[leading:].tolist())
 
     @property
     def positions(self) -> list[int]:

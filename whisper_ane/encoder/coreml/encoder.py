@@ -19,8 +19,8 @@ from whisper_ane.encoder.coreml.limits import time_limit_factor
 from whisper_ane.encoder.coreml.packages import Packages
 from whisper_ane.encoder.coreml.runtime import require_runtime
 from whisper_ane.encoder.coreml.supervisor import Supervisor
-from whisper_ane.encoder.cpu import CrossProjection
-from whisper_ane.encoder.short_cpu import ShortWindowEncoder
+from whisper_ane.encoder.cpu import CpuEncoder
+from whisper_ane.encoder.network import CrossProjection
 from whisper_ane.kernels import Kernels
 from whisper_ane.kernels.operands import Floats
 
@@ -66,9 +66,11 @@ class CoreMLEncoder(Encoder):
     def close(self) -> None:
         self._stop()
 
-    def submit(self, mel: Floats, control: Control, frames: int | None = None) -> Pending:
+    def submit(
+        self, mel: Floats, control: Control, frames: int | None = None, merge: bool = False
+    ) -> Pending:
         if self._backoff.is_waiting():
-            return self._cpu.submit(mel, control, frames)
+            return self._cpu.submit(mel, control, frames, merge)
         if self._pid != os.getpid():  # forked: those workers are the parent's
             self._start()
         supervisor = self._supervisor
@@ -79,14 +81,14 @@ class CoreMLEncoder(Encoder):
                 return self._window_of(supervisor.wait(future, control), control)
             except CoreMLError as error:
                 self._fall_back_on_cpu(error)
-            return self._cpu.submit(mel, control, frames)()
+            return self._cpu.submit(mel, control, frames, merge)()
 
         weakref.finalize(finish, future.cancel)
         return finish
 
     @cached_property
-    def _cpu(self) -> ShortWindowEncoder:
-        return ShortWindowEncoder(self._bundle, self._kernels)
+    def _cpu(self) -> CpuEncoder:
+        return CpuEncoder(self._bundle, self._kernels)
 
     def _fall_back_on_cpu(self, error: CoreMLError) -> None:
         if not self._may_use_cpu:
@@ -103,5 +105,9 @@ class CoreMLEncoder(Encoder):
         control.timings.pack += answer.timings.pack
         layers = self._cross(answer.data, control).layers if self._cross else tuple(answer.data)
         return EncodedWindow(
-            layers, self._kernels.name, compute_units=answer.units, is_short=answer.is_short
+            layers,
+            self._kernels.name,
+            encoder=self.name,
+            compute_units=answer.units,
+            is_short=answer.is_short,
         )

@@ -95,12 +95,13 @@ class Worker:
     ) -> Message:
         mel, answer, timings = self._exchange.mel, self._exchange.answer, Timings()
         computed, heads = array("i", positions), self._dims.text_heads
+        sizes = np.ones(self._dims.n_audio_ctx, np.int32)
         for outputs in self._run_stages(stages, mel[:, :mel_frames], timings):
             with timings.measure("pack"):
                 for layer, keys, values in keys_and_values(outputs):
                     padding = self._padding[layer]
                     self._kernels.update_window(
-                        padding, keys, values, computed, heads, answer[layer]
+                        padding, keys, values, computed, heads, answer[layer], sizes
                     )
         return asdict(timings)
 
