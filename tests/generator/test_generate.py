@@ -51,7 +51,7 @@ def test_a_changed_graph_option_or_source_means_work(mini_copy, mini_source, mon
     assert generate(mini_source) == mini_copy
     with pytest.raises(ModelError, match=r"pip install '\.\[generate\]'"):
         generate(mini_source, encoder_weights="int8")
-    with pytest.raises(OptionError, match="another --name"):
+    with pytest.raises(OptionError, match="another name"):
         generate(shutil.copytree(mini_source, mini_copy.parent.parent / "mini"))
     monkeypatch.setattr("whisper_ane.generator.generating.GRAPH_VERSION", 99)
     with pytest.raises(ModelError, match=r"\[generate\] extra"):
@@ -256,3 +256,11 @@ def test_nan_in_a_ggml_file_is_refused(tiny_ggml, tmp_path):
     )
     with pytest.raises(ModelError, match="NaN"):
         load_model(tmp_path / "ggml.bin", "cpu")
+
+
+def test_an_option_that_a_child_process_names_can_still_be_spelled(mini_source, home):
+    with pytest.raises(ModelError, match="pass skip_speech_check=True") as caught:
+        whisper_ane.generate(mini_source, cpu_only=True)
+    assert caught.value.spelled(lambda keyword: f"<{keyword.name}>").endswith(
+        "<skip_speech_check>."
+    )

@@ -38,7 +38,7 @@ from whisper_ane.common.files import stamp_of
 from whisper_ane.kernels import Kernels
 
 FINGERPRINT_PREFIX = "whisper-ane:"  # in a package's metadata
-_REGENERATE = "Make it again with `whisper-ane generate --force`."
+REGENERATE = "Make it again with `whisper-ane generate --force`."
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class GeneratedBundle(Bundle):
 
     def __init__(self, container: Container, name: str, path: Path | None) -> None:
         self.container, self.name, self.path = container, name, path
-        with reading(path or name, _REGENERATE):
+        with reading(path or name, REGENERATE):
             self.manifest = parse_manifest(bytes(container.read(MANIFEST)))
         self.description = self.manifest.description
         self.identity = joint_digest(self.manifest.files)
@@ -114,8 +114,8 @@ class GeneratedBundle(Bundle):
     def encoder_weights(self, kernels: Kernels) -> Weights:
         if not self.has_cpu_encoder:
             raise ModelError(
-                f"{self.name} was generated with --no-cpu-encoder, so it needs Core ML. "
-                "Generate it again without that flag to run its encoder on the CPU."
+                f"{self.name} was made by `whisper-ane generate --no-cpu-encoder`, so it needs "
+                "Core ML. Generate it again without that flag to run its encoder on the CPU."
             )
         return Weights(self._read_half(ENCODER_FILE), kernels)
 
@@ -192,7 +192,7 @@ class GeneratedBundle(Bundle):
                 mark.write_text(stamp)
 
     def _read_half(self, name: str) -> GgmlFile:
-        with reading(self.path or self.name, _REGENERATE):
+        with reading(self.path or self.name, REGENERATE):
             self._require_size(name)
             data = self.container.read(name)
             file = read_ggml(data)
@@ -204,7 +204,7 @@ class GeneratedBundle(Bundle):
             return file
 
     def _packages(self, names: list[str]) -> list[Package]:
-        with reading(self.path or self.name, _REGENERATE):
+        with reading(self.path or self.name, REGENERATE):
             return [self._package(name) for name in names]
 
     def _package(self, name: str) -> Package:

@@ -115,7 +115,8 @@ class ChildProcess:
         except EOFError:
             raise ChildDied(self._describe_end()) from None
         if message and "error" in message:
-            raise getattr(errors, message["kind"], ChildDied)(message["error"])
+            parts = [p if isinstance(p, str) else errors.Keyword(*p) for p in message["error"]]
+            raise getattr(errors, message["kind"], ChildDied)("%s" * len(parts), *parts)
         return message
 
     def new_output(self) -> str:
@@ -180,6 +181,13 @@ def freeze_support() -> None:
         _serve(json.loads(os.environ.pop(_TASK_VARIABLE)))
 
 
+def _parts_of(error: errors.WhisperAneError) -> list[Any]:
+    """Text and keywords in turn, so that the parent's front end can still spell the keywords."""
+    mark = os.urandom(8).hex()
+    text = error.spelled(lambda keyword: mark + json.dumps([keyword.name, keyword.value]) + mark)
+    return [json.loads(part) if index % 2 else part for index, part in enumerate(text.split(mark))]
+
+
 def _serve(task: Message) -> NoReturn:
     # A program that inherited the socket would keep it open, and the parent would miss our exit.
     os.set_inheritable(task["channel"], False)
@@ -192,8 +200,9 @@ def _serve(task: Message) -> NoReturn:
         module, function = task["target"].split(":")
         getattr(importlib.import_module(module), function)(channel, **task["arguments"])
     except errors.WhisperAneError as error:
-        channel.send(error=str(error), kind=type(error).__name__)
+        kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
+        channel.send(error=_parts_of(error), kind=kind.__name__)
     except Exception as error:
         summary = traceback.format_exception_only(error)[-1].strip()
-        channel.send(error=f"it failed with {summary}", kind="ChildDied")
+        channel.send(error=[f"it failed with {summary}"], kind="ChildDied")
     os._exit(0)  # Core ML's late release of its inputs can crash an orderly shutdown

@@ -9,12 +9,12 @@ from whisper_ane.audio.mel import Mel
 from whisper_ane.audio.sample import sample_audio
 from whisper_ane.bundle.bundle import GeneratedBundle
 from whisper_ane.common.control import Control
-from whisper_ane.common.errors import ModelError
+from whisper_ane.common.errors import Keyword, ModelError
 from whisper_ane.decoder.network import Network
 from whisper_ane.decoder.sample_text import SampleText
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.encoder import short
-from whisper_ane.encoder.short_cpu import ShortWindowEncoder
+from whisper_ane.encoder.cpu import CpuEncoder
 from whisper_ane.kernels import load_kernels
 from whisper_ane.kernels.operands import Floats
 
@@ -25,8 +25,13 @@ _RUINED_FRAME = 0.5  # a cosine. Sound fp16 arithmetic can bring a single frame 
 _REPORT = "Please report this, with the checkpoint's name."
 
 
-def failure(what: str, cure: str = _REPORT) -> ModelError:
-    return ModelError(f"The self-check failed, so nothing was saved: {what}. {cure}")
+class CheckFailed(ModelError):
+    """`keywords` fill the `%s` of `cure`."""
+
+    def __init__(self, reason: str, cure: str = _REPORT, *keywords: Keyword) -> None:
+        message = f"The self-check failed, so nothing was saved: %s. {cure}"
+        super().__init__(message, reason, *keywords)
+        self.reason = reason
 
 
 def check_mels(mel: Mel) -> list[Floats]:
@@ -56,7 +61,7 @@ class CpuModel:
         tokenizer = Tokenizer(weights.file.vocabulary, bundle.description.special_tokens)
         self.mel = Mel(weights.file.mel_filters, kernels)
         self.text = SampleText(tokenizer, dims.n_text_ctx)
-        self.encoder = ShortWindowEncoder(bundle, kernels)
+        self.encoder = CpuEncoder(bundle, kernels)
         self._network = Network(weights)
 
     def logprobs(self, mel: Floats) -> Floats:
@@ -74,18 +79,19 @@ def check_speech(bundle: GeneratedBundle) -> None:
 
     on_speech, on_silence = score(sample_audio()), score(np.zeros_like(sample_audio()))
     if not on_speech - on_silence >= MIN_SPEECH_ADVANTAGE:
-        raise failure(
+        raise CheckFailed(
             f"the model hears no speech (a known sentence scores {on_speech:.2f} "
             f"per token on its audio and {on_silence:.2f} on silence)",
             "Check that the weights and the tokenizer belong together. If the checkpoint knows "
-            "no English, pass --skip-speech-check.",
+            "no English, pass %s.",
+            Keyword("skip_speech_check", True),
         )
 
 
 def check_cpu_encoder(divergence: float) -> None:
     if not divergence <= MAX_QUANTIZED_DIVERGENCE:
         what = f"the cpu encoder and decoder stray from the original (KL {divergence:.2f})"
-        raise failure(what, "Try --decoder-weights f16.")
+        raise CheckFailed(what, "Try %s.", Keyword("decoder_weights", "f16"))
 
 
 def limit_for(encoder_weights: str) -> float:
@@ -97,8 +103,9 @@ def check_packages(divergence: float, encoder_weights: str, cosines: dict[str, f
     if divergence <= limit_for(encoder_weights):
         return
     if encoder_weights != "f16":
-        cure = "Use --encoder-weights f16" + ("." if encoder_weights == "int8" else " or int8.")
-        raise failure(f"{encoder_weights} weights ruin the transcript (KL {divergence:.2f})", cure)
+        what = f"{encoder_weights} weights ruin the transcript (KL {divergence:.2f})"
+        cure = "Use %s." if encoder_weights == "int8" else "Use %s or int8."
+        raise CheckFailed(what, cure, Keyword("encoder_weights", "f16"))
     what = f"the Core ML encoder changes what the decoder reads (KL {divergence:.3f})"
     for name, cosine in cosines.items():
         if not cosine >= _RUINED_FRAME:
@@ -107,4 +114,4 @@ def check_packages(divergence: float, encoder_weights: str, cosines: dict[str, f
                 "activations overflow fp16"
             )
             break
-    raise failure(what)
+    raise CheckFailed(what)

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from whisper_ane.bundle import store
-from whisper_ane.bundle.bundle import GeneratedBundle
+from whisper_ane.bundle.bundle import REGENERATE, GeneratedBundle
 from whisper_ane.bundle.containers import write_zip
 from whisper_ane.bundle.manifest import MANIFEST
 from whisper_ane.common.control import CancelEvent, Control, OnProgress
@@ -36,7 +36,7 @@ def export(
     if Path(os.path.realpath(target)).is_relative_to(os.path.realpath(str(bundle.path))):
         raise OptionError(f"{target} is the model itself, or inside it. Choose another output.")
     if damaged := bundle.damaged_files(control):
-        raise ModelError(f"{damaged[0]} of {model} is damaged. Generate it again with --force.")
+        raise ModelError(f"{damaged[0]} of {model} is damaged. {REGENERATE}")
     with _removing_new_empty_folders(target):
         if format == "whisper.cpp":
             return _export_for_whisper_cpp(bundle, target, control)

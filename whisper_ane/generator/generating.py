@@ -9,7 +9,7 @@ from whisper_ane.bundle.bundle import GeneratedBundle
 from whisper_ane.bundle.home import bundle_folder
 from whisper_ane.bundle.manifest import GRAPH_VERSION, NO_PACKAGES
 from whisper_ane.common.control import CancelEvent, Control, OnProgress
-from whisper_ane.common.errors import ModelError, OptionError, require_choice
+from whisper_ane.common.errors import Keyword, ModelError, OptionError, require_choice
 from whisper_ane.common.files import StrPath, locked, publish, restore_interrupted, writing
 from whisper_ane.common.options import Switch
 from whisper_ane.generator.isolation import prepare_for_core_ml, run_in_child, work_folder
@@ -60,9 +60,10 @@ def generate(
             return True
         if name is None and (other := existing.manifest.source["location"]) != origin.location:
             raise OptionError(
-                f"The model {target.name} was made from {other}. Give this one another --name, "
-                "or replace that one with --force."
-            )
+                "The model %s was made from %s. Give this one another %s, or replace that one "
+                "with %s.",
+                target.name, other, Keyword("name"), Keyword("force", True),
+            )  # fmt: skip
         return not _is_current(existing, record, options)
 
     if not has_work():
@@ -104,8 +105,12 @@ def _bundle_options(
     if Switch().parse("cpu_only", cpu_only):
         if encoder_weights != "f16" or not cpu_encoder or not short_windows:
             raise OptionError(
-                "--encoder-weights, --no-cpu-encoder and --no-short-windows are for a model with "
-                "Core ML packages. Leave them out, or leave out --cpu-only."
+                "%s, %s and %s are for a model with Core ML packages. Leave them out, or leave "
+                "out %s.",
+                Keyword("encoder_weights"),
+                Keyword("cpu_encoder", False),
+                Keyword("short_windows", False),
+                Keyword("cpu_only", True),
             )
         encoder_weights = NO_PACKAGES
     return {

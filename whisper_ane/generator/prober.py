@@ -10,7 +10,7 @@ from whisper_ane.encoder.coreml.cache import Stage
 from whisper_ane.encoder.coreml.probe import Probe
 from whisper_ane.encoder.coreml.runtime import runtime_problem
 from whisper_ane.encoder.coreml.worker import INPUT
-from whisper_ane.generator.check import failure
+from whisper_ane.generator.check import CheckFailed
 from whisper_ane.generator.lint import lint
 from whisper_ane.kernels.operands import Floats
 
@@ -31,7 +31,8 @@ class Prober:
         self, stage: Stage, inputs: Sequence[Floats], input_name: str = INPUT
     ) -> list[dict[str, Floats]]:
         if problems := lint(stage.package):
-            raise failure(f"{stage.package.name} does not suit the Neural Engine, as {problems[0]}")
+            name = stage.package.name
+            raise CheckFailed(f"{name} does not suit the Neural Engine, as {problems[0]}")
         outputs = self._probe.run(stage, inputs, input_name)
         if self.simulated:
             remove(stage.folder)

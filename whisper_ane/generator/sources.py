@@ -13,7 +13,7 @@ from whisper_ane.bundle.stock import (
     stock_name,
     stock_name_of_hub_id,
 )
-from whisper_ane.common.errors import ModelError, OptionError, reading
+from whisper_ane.common.errors import Keyword, ModelError, OptionError, reading
 from whisper_ane.common.files import StrPath
 from whisper_ane.common.options import FilePath, Text
 
@@ -37,7 +37,8 @@ class Source:
             return cls(hub_id(stock), revision)
         if os.path.exists(path):
             if revision:
-                raise OptionError(f"revision is for hub ids, and {text} is local. Leave it out.")
+                message = "%s is for hub ids, and %s is local. Leave it out."
+                raise OptionError(message, Keyword("revision"), text)
             return cls(os.path.abspath(path))
         if is_name and original_name(text) != text:
             return cls.parse(original_name(text), revision)
