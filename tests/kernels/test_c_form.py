@@ -114,15 +114,28 @@ def test_attend_audio(kernels, random, heads, positions, counts, order):
     def run(k):
         size = k.window_bytes(heads, positions)
         windows = tuple(k.pack_window(*pair, heads, np.empty(size, np.uint8)) for pair in pairs)
-        out, scores = empty(tokens, width), empty(tokens, heads.number, positions)
-        k.attend_audio(queries, windows, array("i", counts), heads, out, scores)
+        out = k.attend_audio(queries, windows, array("i", counts), heads, empty(tokens, width))
         alone = k.attend_audio(queries[-1:], windows[-1:], array("i", [1]), heads, empty(1, width))
-        return out, scores - scores.mean(-1, keepdims=True), alone[0]
+        return out, alone[0]
 
     found, expected = run(kernels), run(NUMPY)
     assert_allclose(found[0], expected[0], atol=0.06)
-    assert_allclose(found[1], expected[1], atol=0.08)
-    assert_array_equal(found[2], found[0][-1], "a batch changed a result")
+    assert_array_equal(found[1], found[0][-1], "a batch changed a result")
+
+
+@given(randoms, heads, st.integers(1, 70), st.integers(1, 12), st.integers(0, 9))
+def test_add_attention(kernels, random, heads, positions, tokens, skipped):
+    width, sizes = heads.number * heads.size, random.integers(1, 5, positions, np.int32)
+    pair, queries = normal(random, 2, positions, width) + 5, normal(random, tokens, width)
+    head, frames = int(random.integers(heads.number)), random.integers(1, 4 * positions)
+
+    def run(k):
+        window = np.empty(k.window_bytes(heads, positions), np.uint8)
+        k.pack_window(*pair, heads, window, sizes)
+        out = np.full((tokens, frames), 1e-9, np.float32)
+        return np.log(k.add_attention(queries, window, heads, head, sizes, skipped, out))
+
+    assert_allclose(run(kernels), run(NUMPY), atol=0.08)
 
 
 @given(randoms, heads, st.integers(1, 100), st.sampled_from("CF"))

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whisper_ane.decoder.cache import EncodedWindow
+from whisper_ane.bundle.description import AUDIO_POSITIONS
+from whisper_ane.decoder.cache import EncodedWindow, Trace
 from whisper_ane.decoder.decoding import Decoder
 from whisper_ane.decoder.tokenizer import SECONDS_PER_TIMESTAMP
 from whisper_ane.kernels import Kernels
-from whisper_ane.kernels.numpy_form import log_sum_exp, softmax
+from whisper_ane.kernels.numpy_form import log_sum_exp
 from whisper_ane.kernels.operands import Floats
 
 _MARGIN_FRAMES = 6  # neighbouring tokens attend to some of the same frames
@@ -28,6 +29,37 @@ class AlignmentHead(NamedTuple):
     lag: int  # frames from a token's onset to the middle of this head's attention
 
 
+def token_attention(
+    decoder: Decoder,
+    window: EncodedWindow,
+    heads: Sequence[AlignmentHead],
+    start_tokens: Sequence[int],
+    text: Sequence[int],
+    trace: Trace | None = None,
+) -> Floats:
+    """The heads' summed weights, less their lags, as [token, frame]. The last row is for the end.
+
+    The decoder passes over the text again, unless `trace` holds it.
+    """
+    network, opening = decoder.network, decoder.tokenizer.special.no_timestamps
+    # A token is heard while it is being predicted, so the rows begin one before the text.
+    tokens, layers = (opening, *text), {head.layer for head in heads}
+    first = trace.tokens.index(opening) if trace and opening in trace.tokens else 0
+    is_traced = trace and trace.tokens[first:][: len(tokens)] == tokens
+    if trace is None or not is_traced or not layers <= trace.queries.keys():
+        trace, first = network.trace([*start_tokens, *tokens], window, layers), len(start_tokens)
+
+    frames = max(1, int(window.duration / SECONDS_PER_TIMESTAMP + 1e-6))
+    sizes = np.ones(AUDIO_POSITIONS, np.int32) if window.sizes is None else window.sizes
+    total = np.zeros((len(tokens), frames), np.float32)
+    for layer, head, lag in heads:
+        queries = trace.queries[layer][first : first + len(tokens)]
+        network.kernels.add_attention(
+            queries, window.layers[layer], network.dims.text_heads, head, sizes, lag, total
+        )
+    return total
+
+
 def cross_attention(
     decoder: Decoder,
     window: EncodedWindow,
@@ -35,19 +67,11 @@ def cross_attention(
     start_tokens: Sequence[int],
     text: Sequence[int],
 ) -> Iterator[tuple[AlignmentHead, Floats]]:
-    """Each head's weights, less its lag, as [token, frame]. The last row is for the text's end."""
+    """`token_attention` for each head by itself."""
     tokens = [*start_tokens, decoder.tokenizer.special.no_timestamps, *text]
-    frames = max(1, int(window.duration / SECONDS_PER_TIMESTAMP + 1e-6))
-    layers = {head.layer for head in heads}
-    for layer, scores in decoder.network.attention_scores(tokens, window, layers):
-        for head in (head for head in heads if head.layer == layer):
-            # A token is heard while it is being predicted, so the rows begin one before the text.
-            rows = scores[len(start_tokens) :, head.head]
-            if window.sizes is not None:
-                rows = np.repeat(rows - np.log(window.sizes, dtype=np.float32), window.sizes, 1)
-            weights = softmax(rows[:, : head.lag + frames])
-            weights = weights[:, head.lag :]
-            yield head, np.pad(weights, [(0, 0), (0, frames - weights.shape[1])])
+    trace = decoder.network.trace(tokens, window, {head.layer for head in heads})
+    for head in heads:
+        yield head, token_attention(decoder, window, [head], start_tokens, text, trace)
 
 
 def token_onsets(attention: Floats, kernels: Kernels) -> list[float]:

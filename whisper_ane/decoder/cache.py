@@ -1,7 +1,7 @@
 """The decoder's memory of the text so far."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -30,6 +30,14 @@ class EncodedWindow:
         return not self.is_short and self.sizes is None
 
 
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """What a text asked of its window. Word times come from it without a second pass."""
+
+    tokens: tuple[int, ...]
+    queries: dict[int, Floats] = field(repr=False)  # of the cross-attention, by layer
+
+
 class Scratch:
     """The intermediate arrays of a pass over `tokens` tokens."""
 
@@ -50,7 +58,12 @@ class Cache:
     """
 
     def __init__(
-        self, dims: Dimensions, dtype: type, windows: Sequence[EncodedWindow], slots: int
+        self,
+        dims: Dimensions,
+        dtype: type,
+        windows: Sequence[EncodedWindow],
+        slots: int,
+        traced_layers: Iterable[int] = (),
     ) -> None:
         heads, size = dims.text_heads
         self.layers: list[Array] = [
@@ -58,18 +71,39 @@ class Cache:
         ]
         self.windows = list(windows)
         self.rows = [array("i") for _ in windows]
-        self._used = 0
+        self.used = 0  # slots
         self._width = dims.n_text_state
         self._scratch = Scratch(0, self._width)
+        self.queries = {
+            layer: np.empty((slots, self._width), np.float32) for layer in traced_layers
+        }
+        # A tree of all texts so far: from a node and a token to the first slot that held that text.
+        self._children: dict[tuple[int, int], int] = {}
+        self._nodes = array("i")  # by slot
 
-    def extend(self, counts: Sequence[int]) -> "array[int]":
+    def extend(self, tokens: Sequence[Sequence[int]]) -> "array[int]":
         """Gives each row slots for more tokens, and returns those tokens' positions."""
         positions = array("i")
-        for row, count in zip(self.rows, counts, strict=True):
-            positions.extend(range(len(row), len(row) + count))
-            row.extend(range(self._used, self._used + count))
-            self._used += count
+        for index, (row, added) in enumerate(zip(self.rows, tokens, strict=True)):
+            node = self._nodes[row[-1]] if row else ~index
+            for token in added:
+                node = self._children.setdefault((node, token), self.used)
+                self._nodes.append(node)
+                positions.append(len(row))
+                row.append(self.used)
+                self.used += 1
         return positions
+
+    def trace(self, index: int, tokens: Sequence[int]) -> Trace:
+        """For as many of the tokens as have passed, in any row that stems from row `index`."""
+        node, slots = ~index, []
+        for token in tokens:
+            if (node, token) not in self._children:
+                break
+            node = self._children[node, token]
+            slots.append(node)
+        queries = {layer: kept[slots] for layer, kept in self.queries.items()}
+        return Trace(tuple(tokens[: len(slots)]), queries)
 
     def reorder(self, sources: Sequence[int]) -> None:
         """Row i becomes a copy of row sources[i]. Rows that are not named end."""

@@ -1,14 +1,12 @@
 """Whisper's text decoder."""
 
 from array import array
-from collections.abc import Iterator, Sequence, Set
-from itertools import chain, islice
-
-import numpy as np
+from collections.abc import Iterable, Sequence, Set
+from itertools import chain
 
 from whisper_ane.bundle.description import OUTPUT_PROJECTION, TOKEN_EMBEDDING
 from whisper_ane.bundle.weights import Weights
-from whisper_ane.decoder.cache import Cache, EncodedWindow
+from whisper_ane.decoder.cache import Cache, EncodedWindow, Trace
 from whisper_ane.kernels.operands import Activation, Floats
 
 
@@ -44,58 +42,58 @@ class Network:
         projection = self.embedding if tied else weights.matrix(OUTPUT_PROJECTION)
         self.vocabulary = self.kernels.vocabulary(projection)
 
-    def new_cache(self, windows: Sequence[EncodedWindow], slots: int) -> Cache:
+    def new_cache(
+        self, windows: Sequence[EncodedWindow], slots: int, traced_layers: Iterable[int] = ()
+    ) -> Cache:
         """An empty row per window, with room for `slots` tokens over all rows."""
-        return Cache(self.dims, self.kernels.cache_type, windows, slots)
+        return Cache(self.dims, self.kernels.cache_type, windows, slots, traced_layers)
 
     def forward(self, tokens: Sequence[Sequence[int]], cache: Cache) -> Floats:
         """Appends any number of tokens to each row, in one pass.
 
         Returns their final states, row after row, valid until the cache's next pass.
         """
-        for _ in self._run_blocks(tokens, cache):
-            pass
-        x = cache.scratch(sum(map(len, tokens))).x
+        x = self._run_blocks(tokens, cache, self.blocks)
         return self.kernels.layer_norm(x, self.ln, x)
 
-    def attention_scores(
-        self, tokens: Sequence[int], window: EncodedWindow, layers: Set[int]
-    ) -> Iterator[tuple[int, Floats]]:
-        """Those layers' cross-attention scores, as [token, head, position]. No later layer runs."""
-        cache = self.new_cache([window], len(tokens))
-        return islice(self._run_blocks([tokens], cache, layers), len(layers))
+    def trace(self, tokens: Sequence[int], window: EncodedWindow, layers: Set[int]) -> Trace:
+        """For a text that no search has traced. No layer after those runs."""
+        cache = self.new_cache([window], len(tokens), layers)
+        self._run_blocks([tokens], cache, self.blocks[: max(layers) + 1])
+        return Trace(tuple(tokens), cache.queries)
 
     def _run_blocks(
-        self, tokens: Sequence[Sequence[int]], cache: Cache, scored: Set[int] = frozenset()
-    ) -> Iterator[tuple[int, Floats]]:
-        """Leaves the states in the cache's scratch. Pauses at each `scored` layer's scores."""
-        k, heads, sizes = self.kernels, self.dims.text_heads, cache.windows[0].sizes
-        frames = self.dims.n_audio_ctx if sizes is None else len(sizes)
+        self, tokens: Sequence[Sequence[int]], cache: Cache, blocks: list[DecoderBlock]
+    ) -> Floats:
+        k, heads = self.kernels, self.dims.text_heads
         counts = array("i", map(len, tokens))
-        positions = cache.extend(counts)
-        rows = tuple(cache.rows)
+        positions = cache.extend(tokens)
+        rows, slots = tuple(cache.rows), slice(cache.used - len(positions), cache.used)
         audio, runs = cache.audio_runs(counts)
         s = cache.scratch(len(positions))
-        scores = np.empty((s.tokens, heads.number, frames), np.float32) if scored else None
 
         x = k.embed(
             self.embedding, array("i", chain(*tokens)), self.positional_embedding, positions, s.x
         )
-        for layer, block in enumerate(self.blocks):
+        for layer, block in enumerate(blocks):
             k.linear(x, block.qkv, s.qkv, block.attn_ln)
             k.attend_text(s.qkv, cache.layers[layer], rows, counts, heads, s.attended)
             k.linear(s.attended, block.attn_out, x, add=True)
 
-            k.linear(x, block.cross_query, s.query, block.cross_ln)
-            wanted = scores if layer in scored else None
-            k.attend_audio(s.query, audio[layer], runs, heads, s.attended, wanted)
-            if wanted is not None:
-                yield layer, wanted
+            query = cache.queries[layer][slots] if layer in cache.queries else s.query
+            k.linear(x, block.cross_query, query, block.cross_ln)
+            k.attend_audio(query, audio[layer], runs, heads, s.attended)
             k.linear(s.attended, block.cross_out, x, add=True)
 
             k.linear(x, block.mlp_in, s.hidden, block.mlp_ln)
             k.linear(s.hidden, block.mlp_out, x, add=True)
+        return x
 
     def logits(self, states: Floats) -> Floats:
         """Every token's exact score. A search uses `kernels.choose`, which reads far less."""
         return self.kernels.project(states, self.vocabulary.exact)
+
+    def logits_of(self, states: Floats, tokens: Sequence[int]) -> Floats:
+        """Only those tokens' exact scores."""
+        (weights,) = self.vocabulary.exact.parts
+        return self.kernels.project(states, self.kernels.layer(weights[list(tokens)]))

@@ -17,7 +17,6 @@ from whisper_ane.bundle.description import AUDIO_POSITIONS
 from whisper_ane.common.control import Control
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.encoder.network import AudioNetwork
-from whisper_ane.kernels.numpy_form import softmax
 from whisper_ane.kernels.operands import Array, Floats
 
 PADDING_LEVEL = -0.75  # the mel value of the padding after speech at a usual volume
@@ -99,18 +98,17 @@ def encode_stored(
     """
     k, heads = network.kernels, network.dims.audio_heads
     windows = np.empty((len(network.layers), k.window_bytes(heads, AUDIO_POSITIONS)), np.uint8)
-    attention = np.zeros(AUDIO_POSITIONS, np.float32)
+    attention, sizes = np.zeros(AUDIO_POSITIONS, np.float32), np.ones(AUDIO_POSITIONS, np.int32)
 
     def pack(layer: int, keys: Floats, values: Floats) -> Array:
         return k.pack_window(keys, values, heads, windows[layer])
 
     def add_attention(queries: Floats, window: Array) -> None:
         speech = np.ascontiguousarray(queries[:STORED_FRAMES:3])  # a third is plenty
-        scores = np.empty((len(speech), heads.number, AUDIO_POSITIONS), np.float32)
-        k.attend_audio(
-            speech, (window,), array("i", [len(speech)]), heads, np.empty_like(speech), scores
-        )
-        attention[:] += softmax(scores).sum((0, 1))
+        weights = np.zeros((len(speech), AUDIO_POSITIONS), np.float32)
+        for head in range(heads.number):
+            k.add_attention(speech, window, heads, head, sizes, 0, weights)
+        attention[:] += weights.sum(0)
 
     x = network.stem(mel) + network.positional_embedding
     network.run_blocks(x, network.layers, pack, control, add_attention)

@@ -127,9 +127,21 @@ class CKernels(Kernels):
         counts: "array[int]",
         heads: Heads,
         out: Floats,
-        scores: Floats | None = None,
     ) -> Floats:
-        self._c["attend_audio"](out, queries, windows, counts, *heads, scores)
+        self._c["attend_audio"](out, queries, windows, counts, *heads)
+        return out
+
+    def add_attention(
+        self,
+        queries: Floats,
+        window: Array,
+        heads: Heads,
+        head: int,
+        sizes: Sizes,
+        skipped: int,
+        out: Floats,
+    ) -> Floats:
+        self._c["add_attention"](out, queries, window, *heads, head, sizes, skipped)
         return out
 
     def _merge(

@@ -158,12 +158,8 @@ class Kernels:
         counts: "array[int]",
         heads: Heads,
         out: Floats,
-        scores: Floats | None = None,
     ) -> Floats:
-        """Runs of `counts` queries (each row's first columns) attend to one window each.
-
-        `scores` receives [token, head, position] before the softmax, up to a shift per row.
-        """
+        """Runs of `counts` queries (each row's first columns) attend to one window each."""
         first = 0
         for window, count in zip(windows, counts, strict=True):
             (keys, values), biases = _unpack(window, heads)
@@ -172,10 +168,30 @@ class Kernels:
                 columns = slice(head * heads.size, (head + 1) * heads.size)
                 found = product(queries[run, columns] * heads.size**-0.5, keys[head].T)
                 found += biases
-                if scores is not None:
-                    scores[run, head] = found[:, : scores.shape[2]]
                 out[run, columns] = product(softmax(found), values[head])
             first += count
+        return out
+
+    def add_attention(
+        self,
+        queries: Floats,
+        window: Array,
+        heads: Heads,
+        head: int,
+        sizes: Sizes,
+        skipped: int,
+        out: Floats,
+    ) -> Floats:
+        """Adds one head's attention weights to `out`, as [query, frame].
+
+        The window's first positions stand for `sizes` frames each. The first `skipped` frames
+        have no column, and the frames after the last column are left out of the softmax too.
+        """
+        (keys, _), _ = _unpack(window, heads)
+        columns = slice(head * heads.size, (head + 1) * heads.size)
+        scores = product(queries[:, columns] * heads.size**-0.5, keys[head, : len(sizes)].T)
+        weights = softmax(np.repeat(scores, sizes, 1)[:, : skipped + out.shape[1]])[:, skipped:]
+        out[:, : weights.shape[1]] += weights
         return out
 
     def merge_frames(

@@ -10,9 +10,9 @@ typedef struct {
 } query_run;
 
 typedef struct {
-    float *out, *scores_out;
+    float *out;
     const float *queries;
-    size_t query_stride, score_columns;
+    size_t query_stride;
     query_run *runs;
     int run_count;
     uint8_t *scratch;
@@ -109,9 +109,6 @@ static void attend_run(const void *job, int piece, int thread) {
         WITH_TILE(n, score_keys, scores, head, s, j->queries + token * j->query_stride + h * s.size,
                   j->query_stride);
         for (int t = 0; t < n; t++) {
-            if (j->scores_out)
-                memcpy(j->scores_out + ((token + t) * s.heads + h) * j->score_columns,
-                       scores + t * s.padded, 4 * j->score_columns);
             totals[t] = quantized_softmax(weights + t * s.padded, block_scales + t * blocks,
                                           scores + t * s.padded, head, s);
             memset(attended[t], 0, 4 * s.size);
@@ -126,9 +123,9 @@ static void attend_run(const void *job, int piece, int thread) {
 }
 
 /* Runs of `query_counts` queries attend to one window each. A query is the first columns of its
-   row. `scores` is optional, and receives [token][head][position] before the softmax. */
+   row. */
 static const char *attend_audio(call *c, buffer out, buffer queries, buffer_list windows,
-                                buffer query_counts, int heads, int size, buffer scores) {
+                                buffer query_counts, int heads, int size) {
     REQUIRE(COUNT(query_counts, int32_t) == (size_t)windows.count);
     const int32_t *counts = query_counts.data;
     const size_t width = (size_t)heads * size;
@@ -143,11 +140,8 @@ static const char *attend_audio(call *c, buffer out, buffer queries, buffer_list
     REQUIRE(tokens > 0 && COUNT(out, float) == tokens * width &&
             COUNT(queries, float) >= tokens * width);
 
-    attend_job job = {.out = out.data,
-                      .scores_out = scores.data,
-                      .queries = queries.data,
-                      .query_stride = COUNT(queries, float) / tokens,
-                      .score_columns = COUNT(scores, float) / tokens / heads};
+    attend_job job = {
+        .out = out.data, .queries = queries.data, .query_stride = COUNT(queries, float) / tokens};
     /* Each query of a tile needs its scores, its int8 weights and their blocks' scales. */
     const size_t query_bytes = longest * (sizeof(float) + 1) + longest / BLOCK * sizeof(float);
     job.scratch_each = round_up(TILE * query_bytes, 2 * LINE);
@@ -158,7 +152,6 @@ static const char *attend_audio(call *c, buffer out, buffer queries, buffer_list
     int first = 0;
     for (int i = 0; i < windows.count; i++) {
         const window_shape shape = shape_of(windows.items[i], heads, size);
-        REQUIRE(job.score_columns <= (size_t)shape.padded);
         for (int done = 0; done < counts[i]; done += QUERIES_PER_PIECE) {
             const int count = min_int(QUERIES_PER_PIECE, counts[i] - done);
             job.runs[job.run_count++] =
@@ -168,5 +161,54 @@ static const char *attend_audio(call *c, buffer out, buffer queries, buffer_list
     }
     expect_work(c, 3.0 * tokens * width * longest);
     pool_run(c->threads, attend_run, &job, job.run_count * heads);
+    return NULL;
+}
+
+/* Adds one head's weights to `out`, as [query][frame]. The window's first positions stand for
+   `sizes` frames each. The first `skipped` frames have no column, and the frames after the last
+   column are left out of the softmax too. */
+static const char *add_attention(call *c, buffer out, buffer queries, buffer window, int heads,
+                                 int size, int h, buffer sizes, int skipped) {
+    (void)c;
+    const window_shape whole = shape_of(window, heads, size);
+    const int32_t *lengths = sizes.data;
+    const int runs = (int)COUNT(sizes, int32_t);
+    REQUIRE(valid_shape(whole) && 0 <= h && h < heads && runs <= whole.padded && skipped >= 0);
+    const size_t width = (size_t)heads * size, tokens = COUNT(queries, float) / width;
+    REQUIRE(tokens > 0 && COUNT(out, float) % tokens == 0);
+    const int columns = (int)(COUNT(out, float) / tokens);
+    const size_t most_frames = round_up((size_t)skipped + columns, LANES);
+    float *scores = scratch_memory((TILE * whole.padded + 3 * most_frames) * sizeof(float));
+    if (!scores) return OUT_OF_MEMORY;
+    float *weights = scores + TILE * whole.padded, *biases = weights + most_frames;
+    int32_t *positions = (int32_t *)(biases + most_frames);
+    const packed_head head = find_head(window.data, whole, h);
+    int frames = 0;
+    for (int p = 0; p < runs; p++)
+        for (int i = 0; i < lengths[p] && frames < skipped + columns; i++, frames++) {
+            positions[frames] = p;
+            biases[frames] = head.biases[p];
+        }
+    REQUIRE(frames > 0);
+    const window_shape s = make_window_shape(heads, size, positions[frames - 1] + 1);
+    for (size_t token = 0; token < tokens; token += TILE) {
+        const int n = min_int(TILE, (int)(tokens - token));
+        const float *query = (float *)queries.data + token * width + h * size;
+        WITH_TILE(n, score_keys, scores, head, s, query, width);
+        for (int t = 0; t < n; t++) {
+            for (int f = 0; f < frames; f++)
+                weights[f] = scores[t * s.padded + positions[f]] - biases[f];
+            for (int f = frames; f % LANES; f++) weights[f] = -INFINITY;
+            const float best = array_max(weights, frames);
+            vf total = splat(0);
+            for (int f = 0; f < frames; f += LANES) {
+                store(weights + f, vec_exp(load(weights + f) - best));
+                total += load(weights + f);
+            }
+            const float factor = 1 / sum_of(total);
+            float *row = (float *)out.data + (token + t) * columns;
+            for (int f = skipped; f < frames; f++) row[f - skipped] += weights[f] * factor;
+        }
+    }
     return NULL;
 }

@@ -33,7 +33,8 @@ ADAPT(round_to_half, BUFFER(0))
 ADAPT(pack_window, BUFFER(0), BUFFER(1), BUFFER(2), SHAPE(3), INT(6), INT(7), BUFFER(8))
 ADAPT(update_window, BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3), BUFFER(4), SHAPE(5), INT(8),
       BUFFER(9))
-ADAPT(attend_audio, BUFFER(0), BUFFER(1), LIST(2), BUFFER(3), INT(4), INT(5), BUFFER(6))
+ADAPT(attend_audio, BUFFER(0), BUFFER(1), LIST(2), BUFFER(3), INT(4), INT(5))
+ADAPT(add_attention, BUFFER(0), BUFFER(1), BUFFER(2), INT(3), INT(4), INT(5), BUFFER(6), INT(7))
 ADAPT(attend_text, BUFFER(0), BUFFER(1), BUFFER(2), LIST(3), BUFFER(4), INT(5), INT(6))
 ADAPT(build_screen, VOCABULARY(0))
 ADAPT(choose, VOCABULARY(0), BUFFER(6), BUFFER(7), BUFFER(8), BUFFER(9), BUFFER(10), BUFFER(11),
@@ -50,7 +51,8 @@ const kernel KERNELS[] = {
     {"round_to_half", "w", run_round_to_half},
     {"pack_window", "wrrnnnnnr", run_pack_window},
     {"update_window", "wrrrrnnnnr", run_update_window},
-    {"attend_audio", "wrlrnnw", run_attend_audio},
+    {"attend_audio", "wrlrnn", run_attend_audio},
+    {"add_attention", "wrrnnnrn", run_add_attention},
     {"attend_text", "wrwlrnn", run_attend_text},
     {"build_screen", "rnnwwr", run_build_screen},
     {"choose", "rnnrrrwwrrrrnnnr", run_choose},
