@@ -8,11 +8,13 @@ setup.py runs this file as a script, so it imports nothing from the package.
 
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import zipfile
 from pathlib import Path
+from urllib.parse import quote
 
 RELEASE = "silero-vad==6.2.3"
 RELEASE_SHA256 = "7b7f5436cfcb02fae583a05b512ea96467fd449fe54cb49a5e4f06c51a1e43b8"
@@ -24,12 +26,33 @@ WEIGHTS = _ASSETS / "silero-vad-6.2.npz"
 LICENSE = _ASSETS / "silero-vad-LICENSE.txt"
 
 
+def index_url(uv_index: str) -> str:
+    """An index as uv takes it, `url` or `name=url`, in pip's form. A name may have a password."""
+    named = re.fullmatch(r"([\w.-]+)=(.+)", uv_index)
+    if not named:
+        return uv_index
+    name, url = re.sub(r"\W", "_", named[1]).upper(), named[2]
+    login = [os.environ.get(f"UV_INDEX_{name}_{part}", "") for part in ("USERNAME", "PASSWORD")]
+    if not any(login):
+        return url
+    return url.replace("://", f"://{':'.join(quote(part, safe='') for part in login)}@", 1)
+
+
+def pip_environment() -> dict[str, str]:
+    """uv's indexes, for the pip that runs inside its build. A command line would show passwords."""
+    variables = dict(os.environ)
+    if default := variables.get("UV_DEFAULT_INDEX") or variables.get("UV_INDEX_URL"):
+        variables["PIP_INDEX_URL"] = index_url(default)
+    if others := variables.get("UV_INDEX") or variables.get("UV_EXTRA_INDEX_URL"):
+        variables["PIP_EXTRA_INDEX_URL"] = " ".join(map(index_url, others.split()))
+    return variables
+
+
 def download_release(folder: Path) -> Path:
     """The makers' wheel. pip fetches it, so that the user's mirror and certificates apply."""
     command = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary", ":all:"]
-    if uv_mirror := os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):
-        command += ["--index-url", uv_mirror]
-    pip = subprocess.run([*command, "--dest", folder, RELEASE], capture_output=True, text=True)
+    command += ["--dest", str(folder), RELEASE]
+    pip = subprocess.run(command, capture_output=True, text=True, env=pip_environment())
     if pip.returncode:
         reason = pip.stderr.strip().rpartition("\n")[2]
         raise OSError(f"pip cannot download {RELEASE}: {reason}")
