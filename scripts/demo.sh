@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Installs into .venv, generates `base` and transcribes the bundled sample (a synthetic voice).
+# Installs into .venv, generates `base` and transcribes a reading from Sense and Sensibility.
 set -euo pipefail
 # shellcheck source=scripts/environment.sh
 . "$(dirname "$0")/environment.sh"
-install generate
+install generate,speakers
 whisper-ane generate base >/dev/null
-whisper-ane run --model base "$checkout/whisper_ane/assets/sample.wav"
+whisper-ane run --model base "$checkout/examples/austen.opus"
