@@ -5,7 +5,8 @@ import warnings
 import pytest
 
 from tests.support import TRAIN, ffmpeg
-from whisper_ane.compat import adapting, mlx_whisper, names
+from whisper_ane.compat import adapting, names
+from whisper_ane.compat.mlx_whisper.transcribe import ModelHolder
 
 
 @pytest.fixture(autouse=True)
@@ -17,23 +18,22 @@ def fresh_warnings():
 
 
 @pytest.fixture
-def loaded(tiny, home, monkeypatch):
-    """The arguments of each `load_model`. It gives tiny, because the READMEs' models are large."""
-    calls = []
+def loaded(tiny, home, monkeypatch, request):
+    """The arguments of each `load_model`. It gives tiny, or base for the READMEs' large models."""
+    calls, model = [], request.getfixturevalue("base") if "base" in request.fixturenames else tiny
 
     def load_model(name, **settings):
         calls.append((name, settings))
-        return tiny
+        return model
 
     monkeypatch.setattr(adapting, "load_model", load_model)
     monkeypatch.setattr(names, "_generate", lambda source, *_: source)
-    mlx_whisper._last_model.cache_clear()
-    yield calls
-    mlx_whisper._last_model.cache_clear()
+    monkeypatch.setattr(ModelHolder, "model", None)
+    return calls
 
 
 @pytest.fixture
-def run_readme(loaded, tmp_path, monkeypatch):
+def run_readme(base, loaded, tmp_path, monkeypatch):
     """Runs the Python in an installed package's README, with only its imports changed."""
 
     def run(distribution, module, until=None, **variables):

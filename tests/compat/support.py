@@ -1,9 +1,5 @@
 import inspect
 
-from tests.support import TRAIN_WORDS
-
-MP3_WORDS = ["a", *TRAIN_WORDS[1:]]  # as tiny hears the clip's MP3, in openai-whisper too
-
 
 def parameters(function):
     """Names, kinds and defaults, in order."""

@@ -9,8 +9,10 @@ import warnings
 import faster_whisper as real
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from tests.compat.support import MP3_WORDS, parameters
+from tests.compat.support import parameters
 from tests.support import (
     THANKS,
     TRAIN,
@@ -73,7 +75,7 @@ def test_the_readme_s_programs(run_readme, loaded, capsys, monkeypatch):
     run_readme("faster-whisper", "faster_whisper", until="## Model conversion")
     language, *lines = capsys.readouterr().out.splitlines()
     assert language.startswith("Detected language 'en' with probability 0.9")
-    assert words("".join(line.partition("]")[2] for line in lines)) == MP3_WORDS * 4
+    assert words("".join(line.partition("]")[2] for line in lines)) == TRAIN_WORDS * 4
     names = [name for name, _ in loaded]
     assert names == ["large-v3", "large-v3-turbo", "distil-whisper/distil-large-v3"]
 
@@ -152,3 +154,67 @@ def test_decode_audio(tmp_path):
         assert ours.dtype == theirs.dtype and ours.shape == pytest.approx(theirs.shape, abs=1)
         length = min(ours.shape[-1], theirs.shape[-1])
         assert np.corrcoef(ours[..., :length].ravel(), theirs[..., :length].ravel())[0, 1] > 0.98
+
+
+@pytest.mark.parametrize("is_batched", [False, True])
+def test_overlapping_and_unordered_clips_each_give_their_text(model, is_batched):
+    audio, middle = join(THANKS, 1, WEATHER), len(clip(THANKS)) / 16_000 + 0.5
+    spans = [(middle, len(audio) / 16_000), (0, middle), (0, middle)]
+    options = {"language": "en", "beam_size": 1, "condition_on_previous_text": False}
+    if is_batched:
+        model = faster_whisper.BatchedInferencePipeline(model)
+        options["clip_timestamps"] = [{"start": start, "end": end} for start, end in spans]
+    else:
+        options["clip_timestamps"] = [edge for span in spans for edge in span]
+    segments = list(model.transcribe(audio, **options)[0])
+    assert [words(each.text) for each in segments] == [WEATHER_WORDS, *[["thank", "you"]] * 2]
+    assert [each.id for each in segments] == [1, 2, 3] and segments[0].start >= middle - 0.01
+
+
+def test_hotwords_may_be_any_text(model):
+    terms = " ".join(f"Kubernetes{n} infrastructure" for n in range(300))
+    segments, info = model.transcribe(WEATHER, "en", beam_size=1, hotwords=terms)
+    assert words("".join(segment.text for segment in segments)) == WEATHER_WORDS
+    assert info.transcription_options.hotwords == terms
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"min_silence_duration_ms": 500, "speech_pad_ms": 30}, {"max_speech_duration_s": 7}],
+)
+def test_speech_timestamps_and_what_is_made_of_them(options):
+    audio = join(2, TRAIN, 1, WEATHER, 4, THANKS, 1)
+    ours, theirs = (
+        each.vad.get_speech_timestamps(audio, **options) for each in (faster_whisper, real)
+    )
+    assert len(ours) == len(theirs) > 1 and {type(edge) for edge in ours[0].values()} == {int}
+    for our_chunk, their_chunk in zip(ours, theirs, strict=True):  # its Silero is an older one
+        assert our_chunk == pytest.approx(their_chunk, abs=1600)
+    (pieces, places), (their_pieces, their_places) = (
+        each.vad.collect_chunks(audio, ours) for each in (faster_whisper, real)
+    )
+    assert places == their_places and np.array_equal(pieces, their_pieces)
+    maps = [each.vad.SpeechTimestampsMap(ours, 16_000) for each in (faster_whisper, real)]
+    for second in range(14):
+        assert maps[0].get_original_time(second) == maps[1].get_original_time(second)
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(st.tuples(st.sampled_from([0.1, 0.4, 0.9]), st.integers(1, 12)), min_size=1),
+    st.sampled_from([0, 100, 200]),
+    st.sampled_from([0, 70, 250]),
+    st.sampled_from([0, 30, 400]),
+)
+def test_equal_probabilities_give_equal_timestamps(stretches, shortest, silence, padding):
+    probabilities = np.repeat(*zip(*stretches, strict=True)).astype(np.float32)
+    audio = np.zeros(len(probabilities) * 512 - 100, np.float32)
+    values = (0.5, None, shortest, np.inf, silence, padding)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(faster_whisper.vad, "_probabilities", lambda _: probabilities)
+        patch.setattr(real.vad, "get_vad_model", lambda: lambda _: probabilities)
+        ours, theirs = (
+            each.vad.get_speech_timestamps(audio, each.vad.VadOptions(*values))
+            for each in (faster_whisper, real)
+        )
+    assert ours == theirs

@@ -10,9 +10,9 @@ import srt
 import torch
 import whisper as real
 
-from tests.compat.support import MP3_WORDS, parameters, shape_of
+from tests.compat.support import parameters, shape_of
 from tests.oracles import openai_tiny
-from tests.support import THANKS, TRAIN, TRAIN_WORDS, WEATHER, clip, python, words
+from tests.support import THANKS, TRAIN, TRAIN_WORDS, WEATHER, clip, join, python, words
 from whisper_ane import WhisperAneError
 from whisper_ane.compat import whisper
 
@@ -30,7 +30,7 @@ def mel_of(path):
 def test_the_readme_s_programs(run_readme, loaded, capsys):
     run_readme("openai-whisper", "whisper")
     text, language, decoded = capsys.readouterr().out.splitlines()
-    assert words(text) == words(decoded) == MP3_WORDS
+    assert words(text) == words(decoded) == TRAIN_WORDS
     assert language == "Detected language: en"
     assert [name for name, _ in loaded] == ["large-v3-turbo"] * 2
 
@@ -181,3 +181,47 @@ model = faster_whisper.WhisperModel(faster_whisper.download_model(path), cpu_thr
 print(next(model.transcribe(audio, vad_filter=True)[0]).text)
 """
     assert words(python(program, tiny_ggml, THANKS).stdout) == ["thank", "you"] * 3
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"multilingual": True, "language": "German", "task": "translate"},
+        {"multilingual": True, "language": "yue", "num_languages": 100},
+        {"multilingual": False},
+    ],
+)
+def test_the_tokenizer(asked):
+    ours, theirs = (each.tokenizer.get_tokenizer(**asked) for each in (whisper, real))
+    for name in {*dir(theirs)} - {"encoding", "language_token"}:
+        if name.startswith("all_"):  # there they come in the order of a set
+            assert sorted(getattr(ours, name)) == sorted(getattr(theirs, name))
+        elif not name.startswith("_") and not callable(getattr(type(theirs), name, None)):
+            assert getattr(ours, name) == getattr(theirs, name), name
+    text = "<|0.00|> Grüß Gott, it's 9.30: 你好吗? 🙂<|1.08|><|endoftext|>"
+    tokens = ours.encode(text, allowed_special="all")
+    assert tokens == theirs.encode(text, allowed_special="all")
+    assert (ours.decode(tokens), ours.decode_with_timestamps(tokens)) == (
+        theirs.decode(tokens),
+        text,
+    )
+    assert ours.split_to_word_tokens(tokens) == theirs.split_to_word_tokens(tokens)
+
+
+def test_the_vocabulary_is_the_same_from_a_model_and_from_the_hub(base_path, home):
+    read = whisper.tokenizer._vocabulary.__wrapped__
+    from_hub = read(True)
+    (home / "models").mkdir(parents=True)
+    (home / "models/small").symlink_to(base_path)
+    assert read(True)[:50257] == from_hub[:50257]
+
+
+def test_its_defaults_reach_the_model_and_clips_come_in_any_order(model, tiny, monkeypatch):
+    seen, segments = [], tiny.segments
+    monkeypatch.setattr(tiny, "segments", lambda a, **o: seen.append(o) or segments(a, **o))
+    result = model.transcribe(join(TRAIN, 1, THANKS), clip_timestamps="5.5,9,3,2,0,5.3")
+    assert words(result["text"]) == ["thank", "you", *TRAIN_WORDS]
+    assert [segment["id"] for segment in result["segments"]] == [0, 1]
+    exact = {"vad": False, "beam_size": None, "without_timestamps": False, "multilingual": False}
+    assert seen[0].items() >= exact.items()
+    assert words(tiny.tokenizer.decode(seen[1]["initial_prompt"])) == ["thank", "you"]

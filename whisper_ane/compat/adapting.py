@@ -1,4 +1,4 @@
-"""What the three adapters share: loading, warnings, and the errors that their callers catch."""
+"""What the three adapters share: loading, warnings, errors, defaults, clips and arrays."""
 
 import functools
 import sys
@@ -9,14 +9,31 @@ from contextlib import contextmanager
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
+import soxr
+from numpy.typing import ArrayLike, NDArray
 from tqdm import tqdm
 
+from whisper_ane.audio import SAMPLE_RATE
+from whisper_ane.audio.convert import require_rate
+from whisper_ane.audio.source import Audio, load_audio
 from whisper_ane.bundle.languages import language_code
 from whisper_ane.common.control import OnProgress, Progress
 from whisper_ane.common.errors import AudioError, ModelError
 from whisper_ane.common.files import StrPath
+from whisper_ane.common.options import Number, Numbers
 from whisper_ane.compat.names import resolve_model
+from whisper_ane.kernels.operands import Floats
 from whisper_ane.model import Model, load_model
+from whisper_ane.transcribe.recording import Transcription
+
+# What the peers do unasked, where whisper-ane's own defaults differ.
+PEER_DEFAULTS = {
+    "vad": False,
+    "beam_size": None,
+    "without_timestamps": False,
+    "multilingual": False,
+}
 
 _PRECISION = "a model's precision is set by `whisper-ane generate`"
 _DEVICE = "the encoder runs on the Neural Engine where there is one, and the rest on the CPU"
@@ -27,6 +44,7 @@ _LOOPS = "a window that repeats itself is retried instead"
 _REASONS = {
     "fp16": _PRECISION,
     "compute_type": _PRECISION,
+    "dtype": _PRECISION,
     "device": _DEVICE,
     "device_index": _DEVICE,
     "download_root": _HOME,
@@ -126,3 +144,63 @@ def usable_options(model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         if options.pop(name, None) is not None:
             warn_unused(name)
     return options
+
+
+def ordered_runs(clip_timestamps: object) -> list[list[float]]:
+    """The peers take clips in any order. `Model` reads forwards, so a step back starts a run."""
+    edges = Numbers(Number(0)).parse("clip_timestamps", clip_timestamps or ()) or [0.0]
+    runs: list[list[float]] = []
+    for clip in (edges[at : at + 2] for at in range(0, len(edges), 2)):
+        if clip[-1] < clip[0]:
+            continue
+        if not runs or clip[0] < runs[-1][-1]:
+            runs.append([])
+        runs[-1] += clip
+    return runs
+
+
+def transcriptions(model: Model, audio: Audio, given: Mapping[str, Any]) -> Iterator[Transcription]:
+    """One for each run of clips. Each takes over the language and the text of the one before."""
+    options = dict(given)
+    runs = ordered_runs(options.pop("clip_timestamps"))
+    if len(runs) > 1 and hasattr(audio, "read"):
+        audio = load_audio(audio, track=options.pop("track", None))
+    for run in runs:
+        yield (transcription := model.segments(audio, clip_timestamps=run, **options))
+        if run is runs[-1]:
+            return
+        result = transcription.result()
+        if not options["multilingual"]:
+            options["language"] = options.get("language") or result.language
+        if options["condition_on_previous_text"] and not options.get("carry_initial_prompt"):
+            earlier = model.tokenizer.encode_phrase(options.get("initial_prompt"))
+            earlier += model.tokenizer.encode(result.text)
+            options["initial_prompt"] = earlier[-prompt_tokens(model) :]
+
+
+def prompt_tokens(model: Model) -> int:
+    """How many a prompt has room for."""
+    return model.dimensions.n_text_ctx // 2 - 1
+
+
+def at_rate(samples: Floats, rate: int) -> Floats:
+    """Resamples audio that was read at Whisper's rate."""
+    if rate == SAMPLE_RATE:
+        return samples
+    return soxr.resample(samples, SAMPLE_RATE, require_rate(rate))
+
+
+def with_length(array: ArrayLike, length: int, axis: int) -> NDArray[Any]:
+    """Cut, or padded with zeros. An array's subclass is kept."""
+    given = np.asanyarray(array)
+    shape = list(given.shape)
+    shape[axis] = length
+    result = np.zeros_like(given, shape=shape)
+    shared = min(length, given.shape[axis])
+    np.moveaxis(result, axis, 0)[:shared] = np.moveaxis(given, axis, 0)[:shared]
+    return result
+
+
+def is_empty_array(audio: object) -> bool:
+    """The peers give no text for it, where `Model` gives an error."""
+    return getattr(audio, "shape", None) == (0,)

@@ -10,7 +10,7 @@ from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.mel import FRAMES
 from whisper_ane.audio.source import Source, load_audio
 from whisper_ane.common.files import StrPath
-from whisper_ane.compat.arrays import at_rate, with_length
+from whisper_ane.compat.adapting import at_rate, with_length
 
 
 def decode_audio(

@@ -1,7 +1,7 @@
 """faster-whisper's result types, with its fields in its order."""
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from whisper_ane.compat.faster_whisper.vad import VadOptions
@@ -78,10 +78,10 @@ class TranscriptionInfo:
     vad_options: VadOptions | None
 
 
-def to_segment(segment: results.Segment, has_words: bool) -> Segment:
+def to_segment(segment: results.Segment, number: int, has_words: bool) -> Segment:
     words = [Word(word.start, word.end, word.word, word.probability) for word in segment.words]
     return Segment(
-        id=segment.id + 1,
+        id=number,
         seek=segment.seek,
         start=segment.start,
         end=segment.end,
@@ -93,3 +93,19 @@ def to_segment(segment: results.Segment, has_words: bool) -> Segment:
         words=words if has_words else None,
         temperature=segment.temperature,
     )
+
+
+def transcription_options(
+    arguments: Mapping[str, Any], temperatures: list[float]
+) -> TranscriptionOptions:
+    values = {**arguments, "temperatures": temperatures}
+    return TranscriptionOptions(*(values[field.name] for field in fields(TranscriptionOptions)))
+
+
+def vad_options(arguments: Mapping[str, Any]) -> VadOptions | None:
+    given = arguments["vad_parameters"]
+    if isinstance(given, Mapping):
+        return VadOptions(**given)
+    if given is None and arguments["vad_filter"]:
+        return VadOptions()
+    return given

@@ -1,7 +1,9 @@
 """`faster_whisper.transcribe`. The long signatures are faster-whisper's, name for name."""
 
 import logging
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,22 +12,22 @@ from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.mel import FRAMES
 from whisper_ane.audio.source import Audio, load_audio
-from whisper_ane.common.errors import AudioError, ModelError
+from whisper_ane.common.errors import AudioError, ModelError, OptionError
 from whisper_ane.common.files import StrPath
-from whisper_ane.common.options import resolve
+from whisper_ane.common.options import options_of, resolve
 from whisper_ane.compat.adapting import (
+    PEER_DEFAULTS,
+    is_empty_array,
     is_multilingual,
     open_model,
+    ordered_runs,
     progress_bar,
+    prompt_tokens,
+    transcriptions,
     usable_options,
     warn_if_set,
-)
-from whisper_ane.compat.arrays import is_empty_array, with_length
-from whisper_ane.compat.faster_whisper.arguments import (
-    native_options,
-    transcription_options,
-    vad_options,
-    warn_of_fixed,
+    warn_unused,
+    with_length,
 )
 from whisper_ane.compat.faster_whisper.results import (
     Segment,
@@ -33,9 +35,13 @@ from whisper_ane.compat.faster_whisper.results import (
     TranscriptionOptions,
     Word,
     to_segment,
+    transcription_options,
+    vad_options,
 )
 from whisper_ane.compat.faster_whisper.vad import VadOptions
+from whisper_ane.decoder.options import MAX_HOTWORD_LENGTH
 from whisper_ane.kernels.operands import Floats
+from whisper_ane.model import Model
 from whisper_ane.transcribe.options import TranscribeOptions
 
 __all__ = [
@@ -45,6 +51,23 @@ __all__ = [
 
 _TEMPERATURES = [0.0, 0.2, 0.4, 0.6, 0.8, 1.0]
 _CAPTION_MARKS = [-1]
+_RENAMED = {
+    "log_prob_threshold": "logprob_threshold",
+    "max_new_tokens": "sample_len",
+    "vad_filter": "vad",
+}
+# Only these values of these arguments can be honoured. Each is faster-whisper's default.
+_FIXED = {
+    "length_penalty": 1,
+    "repetition_penalty": 1,
+    "no_repeat_ngram_size": 0,
+    "prompt_reset_on_temperature": 0.5,
+    "vad_parameters": None,
+    "chunk_length": 30,
+    "language_detection_threshold": 0.5,
+    "language_detection_segments": 1,
+}
+_LARGEST_BATCH = 64
 
 
 class WhisperModel:
@@ -130,7 +153,7 @@ class WhisperModel:
         language_detection_threshold: float = 0.5,
     ) -> tuple[str, float, list[tuple[str, float]]]:
         """The language, its probability, and every language's, likeliest first."""
-        warn_of_fixed(locals())
+        _warn_of_fixed(locals())
         if audio is not None:
             language, probabilities = self.native.detect_language(audio)
         elif features is not None:
@@ -144,8 +167,11 @@ class WhisperModel:
     def _transcribe(
         self, arguments: Mapping[str, Any]
     ) -> tuple[Iterator[Segment], TranscriptionInfo]:
-        options = usable_options(self.native, native_options(arguments))
-        checked: Mapping[str, Any] = resolve(TranscribeOptions, options)
+        options = _native_options(self.native, arguments)
+        first_clips = next(iter(ordered_runs(options["clip_timestamps"])), [])
+        checked: Mapping[str, Any] = resolve(
+            TranscribeOptions, options | {"clip_timestamps": first_clips}
+        )
         audio = arguments["audio"]
         samples = NOTHING if is_empty_array(audio) else load_audio(audio)
         duration = speech_duration = len(samples) / SAMPLE_RATE
@@ -154,7 +180,7 @@ class WhisperModel:
 
         language, probability, ranking = (checked["language"] or ["en"])[0], 1.0, None
         if is_multilingual(self.native) and not checked["language"] and len(samples):
-            start = round(min(checked["clip_timestamps"], default=0) * SAMPLE_RATE)
+            start = round(min(first_clips, default=0) * SAMPLE_RATE)
             heard = samples[start:] if start < len(samples) else samples
             language, probability, ranking = self.detect_language(heard)
             self.logger.info("The language is %s, with probability %.2f", language, probability)
@@ -178,8 +204,9 @@ class WhisperModel:
         if not len(samples):
             return
         with progress_bar(shows_progress) as show:
-            for segment in self.native.segments(samples, on_progress=show, **options):
-                yield to_segment(segment, options["word_timestamps"])
+            runs = transcriptions(self.native, samples, {**options, "on_progress": show})
+            for number, segment in enumerate(chain.from_iterable(runs), 1):
+                yield to_segment(segment, number, options["word_timestamps"])
 
 
 class BatchedInferencePipeline:
@@ -231,4 +258,31 @@ class BatchedInferencePipeline:
         arguments["vad_filter"] = vad_filter and not clip_timestamps
         clips = clip_timestamps or ()
         arguments["clip_timestamps"] = [clip[edge] for clip in clips for edge in ("start", "end")]
-        return self.model._transcribe(arguments)
+        segments, info = self.model._transcribe(arguments)
+        if clips:
+            info.duration_after_vad = float(sum(clip["end"] - clip["start"] for clip in clips))
+        return segments, info
+
+
+def _warn_of_fixed(arguments: Mapping[str, Any]) -> None:
+    for name, value in _FIXED.items():
+        if arguments.get(name) not in (value, None):
+            warn_unused(name)
+
+
+def _native_options(model: Model, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    _warn_of_fixed(arguments)
+    renamed = {_RENAMED.get(name, name): value for name, value in arguments.items()}
+    known = options_of(TranscribeOptions)
+    options = {name: renamed[name] for name in renamed if name in known and name not in _FIXED}
+    if options["beam_size"] in (1, None):  # that is a greedy search, which is quicker
+        options["beam_size"] = options["patience"] = None
+    if isinstance(options.get("batch_size"), int):
+        options["batch_size"] = min(options["batch_size"], _LARGEST_BATCH)
+    if isinstance(hotwords := options["hotwords"], str):
+        try:
+            known["hotwords"].parse(hotwords)
+        except OptionError:  # faster-whisper takes any text, and keeps what fits in a prompt
+            tokens = model.tokenizer.encode_phrase(hotwords)[: prompt_tokens(model)]
+            options["hotwords"] = textwrap.wrap(model.tokenizer.decode(tokens), MAX_HOTWORD_LENGTH)
+    return usable_options(model, PEER_DEFAULTS | options)

@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from whisper_ane.audio import SAMPLE_RATE, WINDOW_SAMPLES, source
 from whisper_ane.audio.mel import FFT_SIZE, FRAMES, HOP
-from whisper_ane.bundle.mel_filters import mel_filters
+from whisper_ane.bundle import mel_filters as filters
 from whisper_ane.common.errors import AudioError
 from whisper_ane.common.files import StrPath
-from whisper_ane.compat.adapting import familiar_errors, warn_if_set
-from whisper_ane.compat.arrays import at_rate, with_length
+from whisper_ane.compat.adapting import at_rate, familiar_errors, warn_if_set, with_length
 from whisper_ane.kernels.operands import Floats
 
 N_FFT, HOP_LENGTH = FFT_SIZE, HOP
@@ -39,13 +38,17 @@ class Tensor(np.ndarray[Any, Any]):
         return np.expand_dims(self, dim).view(Tensor)
 
 
-def load_audio(file: StrPath, sr: int = SAMPLE_RATE) -> Floats:
+def load_audio(file: source.Audio, sr: int = SAMPLE_RATE) -> Floats:
     with familiar_errors():
         return at_rate(source.load_audio(file), sr)
 
 
 def pad_or_trim(array: ArrayLike, length: int = N_SAMPLES, *, axis: int = -1) -> NDArray[Any]:
     return with_length(array, length, axis)
+
+
+def mel_filters(device: object, n_mels: int) -> Tensor:
+    return filters.mel_filters(n_mels).view(Tensor)
 
 
 def log_mel_spectrogram(
@@ -64,6 +67,6 @@ def log_mel_spectrogram(
     frames = sliding_window_view(samples, N_FFT, axis=-1)[..., ::HOP_LENGTH, :][..., :-1, :]
     hann = np.hanning(N_FFT + 1)[:-1].astype(np.float32)
     power = np.square(np.abs(np.fft.rfft(frames * hann)))
-    log_mel = np.log10(np.maximum(mel_filters(n_mels) @ power.swapaxes(-1, -2), 1e-10))
+    log_mel = np.log10(np.maximum(filters.mel_filters(n_mels) @ power.swapaxes(-1, -2), 1e-10))
     log_mel = np.maximum(log_mel, log_mel.max() - 8)
     return ((log_mel + 4) / 4).view(Tensor)

@@ -107,4 +107,4 @@ def _windows(model: "Whisper", mel: Any) -> list[EncodedWindow]:
     if isinstance(mel, EncodedWindow):
         return [mel]
     spectrograms = mel if _is_batch(mel) else [mel]
-    return [model.native.encode_mel(np.asarray(each)) for each in spectrograms]
+    return [model._encode(np.asarray(each)) for each in spectrograms]

@@ -8,6 +8,8 @@ from whisper_ane.common.files import StrPath
 from whisper_ane.compat.adapting import is_multilingual, open_model, warn_if_set
 from whisper_ane.compat.whisper.decoding import decode, detect_language
 from whisper_ane.compat.whisper.transcribe import transcribe
+from whisper_ane.decoder.cache import EncodedWindow
+from whisper_ane.kernels.operands import Floats
 from whisper_ane.model import Model
 
 ModelDimensions = Dimensions
@@ -35,6 +37,9 @@ class Whisper:
     transcribe = transcribe
     decode = decode
     detect_language = detect_language
+
+    def _encode(self, mel: Floats) -> EncodedWindow:
+        return self.native.encode_mel(mel)
 
     def to(self, device: object = None, *_: object, **__: object) -> Self:
         warn_if_set(device=device)

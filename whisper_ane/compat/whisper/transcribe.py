@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, Any
 from whisper_ane.audio.source import Audio
 from whisper_ane.bundle.languages import LANGUAGES, language_code
 from whisper_ane.compat.adapting import (
+    PEER_DEFAULTS,
     familiar_errors,
+    is_empty_array,
     is_multilingual,
     progress_bar,
+    transcriptions,
     usable_options,
     warn_if_set,
 )
-from whisper_ane.compat.arrays import is_empty_array
 from whisper_ane.compat.whisper.utils import format_timestamp, make_safe
 from whisper_ane.model import Model
-from whisper_ane.transcribe.results import Segment
+from whisper_ane.transcribe.results import Result, Segment
 
 if TYPE_CHECKING:
     from whisper_ane.compat.whisper.model import Whisper
@@ -51,27 +53,28 @@ def transcribe_to_dict(
 ) -> dict[str, Any]:
     """`verbose` True prints each segment, False shows a progress bar, and None shows nothing."""
     warn_if_set(prompt=given.pop("prompt", None))
-    options = usable_options(model, {"vad": False, **given})
-    if is_empty_array(audio):
-        return {
-            "text": "",
-            "segments": [],
-            "language": language_code(given.get("language") or "en"),
-        }
-    is_detected = is_multilingual(model) and not options.get("language")
+    options = usable_options(model, PEER_DEFAULTS | given)
+    results: list[Result] = []
+    announces = verbose is not None and is_multilingual(model) and not options.get("language")
     with familiar_errors(), progress_bar(verbose is False) as show:
         options.setdefault("on_progress", show)
-        transcription = model.segments(audio, **options)
-        for segment in transcription:
-            if verbose is not None and is_detected and segment.id == 0:
-                name = LANGUAGES.get(transcription.result().language or "", "unknown")
-                print(f"Detected language: {name.title()}")
-            if verbose:
-                times = f"{format_timestamp(segment.start)} --> {format_timestamp(segment.end)}"
-                print(make_safe(f"[{times}] {segment.text}"))
-    result = transcription.result()
-    segments = [_plain_dict(segment) for segment in result.segments]
-    return {"text": result.text, "segments": segments, "language": result.language or "en"}
+        for transcription in () if is_empty_array(audio) else transcriptions(model, audio, options):
+            for segment in transcription:
+                if announces:
+                    name = LANGUAGES.get(transcription.result().language or "", "unknown")
+                    print(f"Detected language: {name.title()}")
+                    announces = False
+                if verbose:
+                    times = f"{format_timestamp(segment.start)} --> {format_timestamp(segment.end)}"
+                    print(make_safe(f"[{times}] {segment.text}"))
+            results.append(transcription.result())
+    segments = [segment for result in results for segment in result.segments]
+    language = next((result.language for result in results if result.language), None)
+    return {
+        "text": "".join(result.text for result in results),
+        "segments": [_plain_dict(segment) | {"id": at} for at, segment in enumerate(segments)],
+        "language": language or language_code(options.get("language") or "en"),
+    }
 
 
 def _plain_dict(segment: Segment) -> dict[str, Any]:

@@ -3,7 +3,8 @@
 import io
 import json
 import sys
-from collections.abc import Callable, Mapping
+import zlib
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -32,6 +33,20 @@ def make_safe(string: str) -> str:
     return string.encode(encoding, errors="replace").decode(encoding)
 
 
+def compression_ratio(text: str) -> float:
+    return len(text.encode()) / len(zlib.compress(text.encode()))
+
+
+def get_start(segments: Sequence[Mapping[str, Any]]) -> float | None:
+    timed = [word for segment in segments for word in segment["words"]] or segments
+    return timed[0]["start"] if timed else None
+
+
+def get_end(segments: Sequence[Mapping[str, Any]]) -> float | None:
+    timed = [word for segment in segments for word in segment["words"]] or segments
+    return timed[-1]["end"] if timed else None
+
+
 class ResultWriter:
     extension: str
 
@@ -41,10 +56,12 @@ class ResultWriter:
     def __call__(
         self, result: Mapping[str, Any], audio_path: StrPath, options: Options = None, **kwargs: Any
     ) -> None:
+        self._save(result, Path(self.output_dir, Path(audio_path).name), options, **kwargs)
+
+    def _save(self, result: Mapping[str, Any], path: Path, options: Options, **kwargs: Any) -> None:
         text = io.StringIO()
         self.write_result(result, file=text, options=options, **kwargs)
-        path = Path(self.output_dir, f"{Path(audio_path).stem}.{self.extension}")
-        write_output(path, text.getvalue().encode())
+        write_output(path.with_suffix(f".{self.extension}"), text.getvalue().encode())
 
     def write_result(
         self, result: Mapping[str, Any], file: TextIO, options: Options = None, **kwargs: Any
@@ -80,17 +97,20 @@ class WriteJSON(ResultWriter):
         json.dump(result, file)
 
 
-_WRITERS = {each.extension: each for each in (WriteTXT, WriteVTT, WriteSRT, WriteTSV, WriteJSON)}
-
-
 def get_writer(output_format: str, output_dir: StrPath) -> Callable[..., None]:
     """Call the writer with a result and the audio's path, whose name its file takes."""
-    require_choice("output_format", output_format, (*_WRITERS, "all"))
-    if output_format != "all":
-        return _WRITERS[output_format](output_dir)
+    writers = (WriteTXT, WriteVTT, WriteSRT, WriteTSV, WriteJSON)
+    return choose_writer(writers, output_format, output_dir)
+
+
+def choose_writer(
+    writers: Sequence[type[ResultWriter]], output_format: str, output_dir: StrPath
+) -> Callable[..., None]:
+    by_format = {writer.extension: writer(output_dir) for writer in writers}
+    require_choice("output_format", output_format, (*by_format, "all"))
 
     def write_all(*arguments: Any, **keywords: Any) -> None:
-        for writer in _WRITERS.values():
-            writer(output_dir)(*arguments, **keywords)
+        for writer in by_format.values():
+            writer(*arguments, **keywords)
 
-    return write_all
+    return by_format.get(output_format, write_all)

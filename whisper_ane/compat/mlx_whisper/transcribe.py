@@ -1,19 +1,25 @@
-"""mlx-whisper's interface. Write `from whisper_ane.compat import mlx_whisper`."""
+"""`mlx_whisper.transcribe`."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 from whisper_ane.audio.source import Audio
 from whisper_ane.common.files import StrPath
-from whisper_ane.compat.adapting import open_model
+from whisper_ane.compat.mlx_whisper.load_models import Whisper, load_model
 from whisper_ane.compat.whisper.transcribe import transcribe_to_dict
 
-__version__ = "0.4.3"  # of the package whose interface this is
 
-__all__ = ["transcribe"]
+class ModelHolder:
+    """Keeps the last model. Programs call `get_model` to load it ahead of the first recording."""
 
-_last_model = functools.lru_cache(maxsize=1)(open_model)
+    model: Whisper | None = None
+    model_path: StrPath | None = None
+
+    @classmethod
+    def get_model(cls, model_path: StrPath, dtype: object = None) -> Whisper:
+        if cls.model is None or cls.model_path != model_path:
+            cls.model, cls.model_path = load_model(model_path, dtype), model_path
+        return cls.model
 
 
 def transcribe(
@@ -37,5 +43,5 @@ def transcribe(
     """As mlx-whisper's, which keeps the last model loaded. whisper-ane's own options work too."""
     named = dict(locals())
     del named["path_or_hf_repo"], named["decode_options"]
-    model = _last_model(path_or_hf_repo)  # type: ignore[arg-type]  # paths are hashable
+    model = ModelHolder.get_model(path_or_hf_repo).native
     return transcribe_to_dict(model, **named, **decode_options)
