@@ -7,7 +7,7 @@ from tests.support import TRAIN, clip
 from whisper_ane import load_model
 from whisper_ane.bundle import store
 from whisper_ane.encoder.coreml import placement
-from whisper_ane.encoder.coreml.packages import Packages
+from whisper_ane.encoder.coreml.cache import Packages
 
 ANE, GPU, CPU = "CPU_AND_NE", "CPU_AND_GPU", "CPU_ONLY"
 

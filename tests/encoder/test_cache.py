@@ -11,7 +11,7 @@ import pytest
 
 from tests.encoder.helpers import ANE, encode, mark_prepared, simulated, stages_of, warnings
 from tests.support import COMMAND, TRAIN, cli, clip, start, until
-from whisper_ane.cli.diagnosis import diagnose
+from whisper_ane.diagnosis import diagnose
 
 linux_only = pytest.mark.skipif(sys.platform == "darwin", reason="there the simulator avoids xcrun")
 

@@ -19,7 +19,7 @@ from tests.support import (
 )
 from whisper_ane import CoreMLError, load_audio, load_model
 from whisper_ane.common.control import Control
-from whisper_ane.encoder.coreml.interpreter import Interpreter
+from whisper_ane.encoder.coreml.simulator import Interpreter
 
 
 @pytest.fixture(scope="module")

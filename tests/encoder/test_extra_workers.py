@@ -10,7 +10,7 @@ import pytest
 from tests.encoder.helpers import ANE, GPU, mark_prepared, same, simulated, warnings
 from tests.support import is_alive, until
 from whisper_ane.common.control import Control
-from whisper_ane.encoder.coreml import pacing, supervisor
+from whisper_ane.encoder.coreml import loaded_worker, supervisor
 
 pytestmark = pytest.mark.slow
 
@@ -79,8 +79,10 @@ def test_a_second_worker_comes_for_a_backlog_and_goes_when_idle(faults, mini_pat
 
 
 def test_windows_start_one_quickest_encoding_apart(monkeypatch):
-    waits, pacer = [], pacing.Pacer()
-    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: 5.0, sleep=waits.append))
+    waits, pacer = [], loaded_worker.Pacer()
+    monkeypatch.setattr(
+        loaded_worker, "time", SimpleNamespace(monotonic=lambda: 5.0, sleep=waits.append)
+    )
     for kind, seconds in [("full", 0.06), ("full", 0.11), ("short", 0.02)]:
         pacer.record(kind, seconds)
     for kind in ("full", "short", "full"):

@@ -9,8 +9,8 @@ import pytest
 from tests.support import is_alive, until
 from whisper_ane import ModelError, load_model
 from whisper_ane.cli import main
-from whisper_ane.cli.diagnosis import diagnose
 from whisper_ane.common import sleep
+from whisper_ane.diagnosis import diagnose
 from whisper_ane.encoder.coreml import limits
 from whisper_ane.encoder.coreml.cache import Stage
 from whisper_ane.encoder.coreml.fallback import Backoff

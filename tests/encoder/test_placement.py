@@ -5,8 +5,8 @@ import pytest
 
 from tests.encoder.helpers import ANE, GPU, encode, stages_of, warnings
 from whisper_ane import load_model
-from whisper_ane.cli.diagnosis import diagnose
 from whisper_ane.common import machine
+from whisper_ane.diagnosis import diagnose
 from whisper_ane.encoder.coreml import placement
 from whisper_ane.encoder.coreml.probe import Probe
 

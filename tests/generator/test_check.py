@@ -11,7 +11,7 @@ from whisper_ane import ModelError
 from whisper_ane.common.control import Control
 from whisper_ane.generator import ane_layers, reference
 from whisper_ane.generator.build import build
-from whisper_ane.generator.lint import lint
+from whisper_ane.generator.probe import lint
 from whisper_ane.generator.readers import huggingface, read_checkpoint
 from whisper_ane.generator.sources import Source
 

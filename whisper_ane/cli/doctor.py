@@ -4,8 +4,8 @@ import shutil
 import sys
 from typing import Any
 
-from whisper_ane.cli.diagnosis import diagnose
 from whisper_ane.cli.terminal import wrap
+from whisper_ane.diagnosis import diagnose
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

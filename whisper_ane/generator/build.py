@@ -13,9 +13,9 @@ from whisper_ane.bundle.store import open_folder
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import reading
 from whisper_ane.generator.check import check_speech
-from whisper_ane.generator.draft import Draft
 from whisper_ane.generator.readers import read_checkpoint
 from whisper_ane.generator.sources import Source
+from whisper_ane.generator.writer import BundleWriter
 
 _CPU_STEPS = 3  # two files and their check
 
@@ -35,35 +35,35 @@ def build(
     control.report("generate", 0, None, "reading the checkpoint")
     with reading(source["location"]):
         checkpoint = read_checkpoint(Source(source["location"], source["revision"]), control)
-        draft = Draft(folder / "bundle", checkpoint, source, options, control)
-    draft.total_steps = _CPU_STEPS + 1
+        writer = BundleWriter(folder / "bundle", checkpoint, source, options, control)
+    writer.total_steps = _CPU_STEPS + 1
     core_ml = None
     if options["encoder_weights"] != NO_PACKAGES:
         from whisper_ane.generator.packages import PackageBuilder
 
-        core_ml = PackageBuilder(draft, folder)
-        draft.total_steps += core_ml.steps
+        core_ml = PackageBuilder(writer, folder)
+        writer.total_steps += core_ml.steps
 
-    if reusable and open_folder(Path(reusable)).manifest.fingerprint == draft.fingerprint:
-        draft.total_steps -= _CPU_STEPS
+    if reusable and open_folder(Path(reusable)).manifest.fingerprint == writer.fingerprint:
+        writer.total_steps -= _CPU_STEPS
         for name in (DECODER_FILE, ENCODER_FILE):
-            draft.share(Path(reusable, name), name)
-            draft.record(name)
+            writer.share(Path(reusable, name), name)
+            writer.record(name)
     else:
-        _write_ggml_files(draft)
-        draft.report("checking that the model hears speech")
+        _write_ggml_files(writer)
+        writer.report("checking that the model hears speech")
         if speech_check:
-            check_speech(draft.save())
+            check_speech(writer.save())
     if core_ml:
         core_ml.run()
     if not options["cpu_encoder"]:
-        draft.discard(ENCODER_FILE)
-    draft.save()
-    draft.report("done")
+        writer.discard(ENCODER_FILE)
+    writer.save()
+    writer.report("done")
 
 
-def _write_ggml_files(draft: Draft) -> None:
-    checkpoint = draft.checkpoint
+def _write_ggml_files(writer: BundleWriter) -> None:
+    checkpoint = writer.checkpoint
     encoder_names = [name for name in checkpoint.tensors if runs_once_per_window(name)]
     decoder_names = [name for name in checkpoint.tensors if not runs_once_per_window(name)]
     # The container needs some vocabulary, but only the decoder's is read.
@@ -72,14 +72,14 @@ def _write_ggml_files(draft: Draft) -> None:
         (ENCODER_FILE, encoder_names, checkpoint.vocabulary[:256]),
     )
     for file, names, vocabulary in halves:
-        draft.report(f"writing {file}")
+        writer.report(f"writing {file}")
         write_ggml(
-            draft.folder / file,
+            writer.folder / file,
             checkpoint.description.dimensions,
-            draft.mel_filters,
+            writer.mel_filters,
             vocabulary,
             ((name, checkpoint[name]) for name in names),
-            draft.options["decoder_weights"],
-            draft.fingerprint,
+            writer.options["decoder_weights"],
+            writer.fingerprint,
         )
-        draft.record(file)
+        writer.record(file)

@@ -1,16 +1,20 @@
-"""A torch module to an fp16 .mlpackage."""
+"""A torch module to an fp16 .mlpackage, and one weights file for packages of the same layers."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import coremltools as ct
 import numpy as np
 import torch
+from coremltools.libmilstoragepython import _BlobStorageWriter
 from coremltools.optimize import coreml as optimize
 
 from whisper_ane.bundle.bundle import FINGERPRINT_PREFIX
 from whisper_ane.bundle.description import Shape
+from whisper_ane.encoder.coreml.program import Program, blob_kind
+from whisper_ane.kernels.operands import Array
 
 _SMALLEST_COMPRESSED = 8192  # elements; above the longest bias
 
@@ -55,3 +59,34 @@ def compress(model: Any, weights: str) -> Any:
         how = optimize.OpPalettizerConfig("kmeans", bits, weight_threshold=_SMALLEST_COMPRESSED)
         apply = optimize.palettize_weights
     return apply(model, optimize.OptimizationConfig(op_type_configs={"conv": how}))
+
+
+def move_weights(source: Path, target: Path) -> tuple[Path, Path]:
+    """Adds the weights that only `source` has to `target`'s file, and points `source` at them.
+
+    Returns both packages' weights files. The caller puts the second in the first one's place.
+    Core ML's own way to share weights, a package with several functions, needs macOS 15.
+    """
+    program, host = Program(source), Program(target)
+    offsets = {_key(kind, data): blob.offset for blob, kind, data in _blobs(host)}
+    (own_file,), (host_file,) = source.rglob("weight.bin"), target.rglob("weight.bin")
+    writer = _BlobStorageWriter(str(host_file), truncate_file=False)
+    for blob, kind, data in _blobs(program):
+        key = _key(kind, data)
+        if key not in offsets:
+            offsets[key] = getattr(writer, f"write_{kind}_data")(data)
+        blob.offset = offsets[key]
+    del writer  # which closes the file
+    program.save()
+    return own_file, host_file
+
+
+def _blobs(program: Program) -> Iterator[tuple[Any, str, Array]]:
+    for operation in program.operations:
+        for stored in operation.attributes.values():
+            if stored.HasField("blobFileValue"):
+                yield stored.blobFileValue, blob_kind(stored), program.read_blob(stored)
+
+
+def _key(kind: str, data: Array) -> tuple[str, bytes]:
+    return kind, hashlib.sha256(data.data).digest()

@@ -1,4 +1,4 @@
-"""Converts a draft's Core ML packages one stage at a time, then checks them in a chain."""
+"""Converts a bundle's Core ML packages one stage at a time, then checks them in a chain."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -17,13 +17,17 @@ from whisper_ane.common.files import remove
 from whisper_ane.decoder.sample_text import divergence
 from whisper_ane.encoder.coreml.worker import INPUT, OUTPUT
 from whisper_ane.generator import check
-from whisper_ane.generator.convert import convert
-from whisper_ane.generator.draft import Draft
-from whisper_ane.generator.prober import Prober
+from whisper_ane.generator.convert import convert, move_weights
+from whisper_ane.generator.probe import Prober
 from whisper_ane.generator.reference import KeysAndValues, Reference, to_ane_layout
-from whisper_ane.generator.shared_weights import move_weights
-from whisper_ane.generator.short_shape import ShortShape
-from whisper_ane.generator.stages import CrossStage, cross_outputs, encoder_stage, plan_stages
+from whisper_ane.generator.stages import (
+    CrossStage,
+    ShortShape,
+    cross_outputs,
+    encoder_stage,
+    plan_stages,
+)
+from whisper_ane.generator.writer import BundleWriter
 from whisper_ane.kernels.operands import Floats
 
 log = logging.getLogger(__name__)
@@ -42,10 +46,10 @@ class _Part:
 
 
 class PackageBuilder:
-    def __init__(self, draft: Draft, folder: Path) -> None:
-        self._draft, self._folder, self._checkpoint = draft, folder, draft.checkpoint
-        self._dims = dims = draft.checkpoint.description.dimensions
-        self._weights: str = draft.options["encoder_weights"]
+    def __init__(self, writer: BundleWriter, folder: Path) -> None:
+        self._writer, self._folder, self._checkpoint = writer, folder, writer.checkpoint
+        self._dims = dims = writer.checkpoint.description.dimensions
+        self._weights: str = writer.options["encoder_weights"]
         halves = (("encoder", dims.n_audio_layer, False), ("cross-kv", dims.n_text_layer, True))
         self._parts = [
             _Part(f"{name}-{index}", layers, is_cross)
@@ -53,18 +57,18 @@ class PackageBuilder:
             for index, layers in enumerate(plan_stages(count))
         ]
         self._cosines: dict[str, float] = {}
-        self.steps = 1 + 2 * len(self._parts) * (2 if draft.options["short_windows"] else 1)
+        self.steps = 1 + 2 * len(self._parts) * (2 if writer.options["short_windows"] else 1)
 
     def run(self) -> None:
-        draft = self._draft
-        draft.report("running the reference model")
-        cpu = check.CpuModel(draft.save())
+        writer = self._writer
+        writer.report("running the reference model")
+        cpu = check.CpuModel(writer.save())
         mels, self._text = check.check_mels(cpu.mel), cpu.text
         keep = {part.layers.stop for part in self._parts if not part.is_cross}
         self._reference = Reference(self._checkpoint, mels, keep)
         self._expected = self._reference.logprobs(cpu.text.tokens)[:, cpu.text.predicting]
-        draft.divergences["cpu"] = divergence(self._expected, np.stack([*map(cpu.logprobs, mels)]))
-        check.check_cpu_encoder(draft.divergences["cpu"])
+        writer.divergences["cpu"] = divergence(self._expected, np.stack([*map(cpu.logprobs, mels)]))
+        check.check_cpu_encoder(writer.divergences["cpu"])
         short = self._short_shape(cpu)
         del cpu  # its weights are not needed while torch holds the stages
 
@@ -72,8 +76,8 @@ class PackageBuilder:
             self._convert(part, None)
             if short:
                 self._convert(part, short)
-                own, shared = move_weights(*(draft.folder / part.file(x) for x in (True, False)))
-                draft.share(shared, str(own.relative_to(draft.folder)))
+                own, shared = move_weights(*(writer.folder / part.file(x) for x in (True, False)))
+                writer.share(shared, str(own.relative_to(writer.folder)))
         with Prober(self._folder) as self._prober:
             windows = [to_ane_layout(mel) for mel in mels]
             stored = self._check_full_packages(windows)
@@ -81,18 +85,18 @@ class PackageBuilder:
                 self._check_short_packages(windows[:-1], short, stored)
 
     def _short_shape(self, cpu: check.CpuModel) -> ShortShape | None:
-        if not self._draft.options["short_windows"]:
+        if not self._writer.options["short_windows"]:
             return None
-        result = cpu.encoder.check(self._draft.control)
+        result = cpu.encoder.check(self._writer.control)
         if result.stored:
             return ShortShape.of(result.stored.extra)
-        self._draft.total_steps -= 2 * len(self._parts)
+        self._writer.total_steps -= 2 * len(self._parts)
         _warn_of_full_windows(result.divergence)
         return None
 
     def _convert(self, part: _Part, short: ShortShape | None) -> None:
-        draft, dims, file = self._draft, self._dims, part.file(short is not None)
-        draft.report(f"converting {Path(file).stem}")
+        writer, dims, file = self._writer, self._dims, part.file(short is not None)
+        writer.report(f"converting {Path(file).stem}")
         shape = (1, dims.n_audio_state, 1, len(short.positions) if short else dims.n_audio_ctx)
         module: nn.Module
         if part.is_cross:
@@ -102,54 +106,54 @@ class PackageBuilder:
             outputs = [OUTPUT]
             if part.layers.start == 0:
                 shape = (1, dims.n_mels, 1, short.mel_frames if short else FRAMES)
-        path = draft.folder / file
-        convert(module, path, INPUT, shape, outputs, draft.fingerprint, self._weights)
+        path = writer.folder / file
+        convert(module, path, INPUT, shape, outputs, writer.fingerprint, self._weights)
 
     def _check_full_packages(self, mels: Sequence[Floats]) -> KeysAndValues:
         """Returns what they give for the window whose padding is stored."""
         with ExitStack() as unless_passed:
             windows = self._run_chain(mels, False, unless_passed.callback)
-            self._draft.divergences["core_ml"] = found = self._divergence(windows)
+            self._writer.divergences["core_ml"] = found = self._divergence(windows)
             check.check_packages(found, self._weights, self._cosines)
             unless_passed.pop_all()
-        self._draft.packages += [part.file(False) for part in self._parts]
+        self._writer.packages += [part.file(False) for part in self._parts]
         return windows[0]
 
     def _check_short_packages(
         self, mels: Sequence[Floats], short: ShortShape, stored: KeysAndValues
     ) -> None:
         """The model works without them, so if they fail, they are left out."""
-        draft, files = self._draft, [part.file(True) for part in self._parts]
+        writer, files = self._writer, [part.file(True) for part in self._parts]
         with ExitStack() as unless_passed:
             for file in files:
-                unless_passed.callback(draft.discard, file)
+                unless_passed.callback(writer.discard, file)
             inputs = [mel[..., : short.mel_frames] for mel in mels]
             windows = self._run_chain(inputs, True, unless_passed.callback)
             for window in windows:
                 for name, computed in window.items():
                     window[name] = stored[name].copy()
                     window[name][..., short.positions] = computed
-            draft.divergences["core_ml_short"] = found = self._divergence(windows)
+            writer.divergences["core_ml_short"] = found = self._divergence(windows)
             if not found <= check.limit_for(self._weights):
                 _warn_of_full_windows(found)
                 return
             unless_passed.pop_all()
         record = ShortRecord(short.frames, short.mel_frames, short.positions, files)
-        draft.short_encoders.append(record)
+        writer.short_encoders.append(record)
 
     def _run_chain(
         self, inputs: Sequence[Floats], is_short: bool, on_failure: Callable[..., object]
     ) -> list[KeysAndValues]:
         """Each stage takes what the one before it gave, so errors add up as they do in use."""
-        draft = self._draft
+        writer = self._writer
         windows: list[KeysAndValues] = [{} for _ in inputs]
         for part in self._parts:
             file = part.file(is_short)
             name = Path(file).stem
-            stage = self._prober.stage(Package(draft.folder / file, draft.record(file)))
+            stage = self._prober.stage(Package(writer.folder / file, writer.record(file)))
             on_failure(partial(remove, stage.folder))
             on_mac = f"compiling {name} and preparing the Neural Engine"
-            draft.report(f"checking {name} in the simulator" if stage.simulated else on_mac)
+            writer.report(f"checking {name} in the simulator" if stage.simulated else on_mac)
             results = self._prober.run(stage, inputs)
             if part.is_cross:
                 for window, outputs in zip(windows, results, strict=True):

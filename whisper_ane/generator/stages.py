@@ -1,18 +1,48 @@
 """The encoder's half of a model, cut into the modules that become packages."""
 
+from dataclasses import dataclass
+from itertools import count
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from whisper_ane.encoder.short import ExtraFrames
 from whisper_ane.generator.ane_layers import Block, Conv, LayerNorm, gelu_by_tanh
 from whisper_ane.generator.checkpoint import Checkpoint
 from whisper_ane.generator.reference import Reference, to_ane_layout
-from whisper_ane.generator.short_shape import ShortShape
 from whisper_ane.kernels.operands import Floats
 
 # Small stages bound the converter's memory, and shorten the first load on the Neural Engine.
 _WHOLE_UP_TO, _LAYERS_PER_STAGE = 6, 4
 _PARTS = ("key", "value")
+
+
+# 8 s holds most dictated sentences. Each further length would be one more slow first load.
+SHORT_FRAMES = 400
+_ROW = 32  # the ANE pads the last axis to 64 bytes, so frames up to a multiple of this are free
+
+
+@dataclass(frozen=True)
+class ShortShape:
+    frames: int  # the most that may hold audio
+    leading: int  # those and the margin after them
+    sinks: list[int]
+
+    @classmethod
+    def of(cls, extra: ExtraFrames) -> "ShortShape":
+        frames = next(n for n in count(SHORT_FRAMES) if len(extra.positions(n)) % _ROW == 0)
+        leading = frames + extra.margin
+        return cls(frames, leading, extra.positions(frames)[leading:].tolist())
+
+    @property
+    def positions(self) -> list[int]:
+        return [*range(self.leading), *self.sinks]
+
+    @property
+    def mel_frames(self) -> int:
+        """The convolutions look one frame ahead."""
+        return 2 * (self.leading + 1)
 
 
 def plan_stages(layers: int) -> list[range]:

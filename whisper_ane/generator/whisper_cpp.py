@@ -20,7 +20,7 @@ from whisper_ane.encoder.coreml.worker import OUTPUT, WHISPER_CPP_INPUT
 from whisper_ane.generator import check
 from whisper_ane.generator.checkpoint import Checkpoint
 from whisper_ane.generator.convert import convert
-from whisper_ane.generator.prober import Prober
+from whisper_ane.generator.probe import Prober
 from whisper_ane.generator.readers import lazy_ggml, read_checkpoint
 from whisper_ane.generator.reference import Reference, to_ane_layout
 from whisper_ane.generator.sources import Source

@@ -4,7 +4,7 @@ import importlib.util
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 
-_NOT_FOR_APPS = ("generator", "cli", "server", "pyinstaller", "__main__")
+_NOT_FOR_APPS = ("generator", "diagnosis", "cli", "server", "pyinstaller", "__main__")
 
 # The public names and the child processes' functions are imported by name.
 hiddenimports = collect_submodules(

@@ -1,7 +1,7 @@
 """The encoder on Core ML. coremltools is imported only inside child processes.
 
-encoder.py -> supervisor.py (a queue, and a thread for each worker) -> lane.py (one worker's loaded
-packages) -> session.py (calls with time limits) -> worker.py (the child process).
+encoder.py -> supervisor.py (a queue, and a thread for each worker) -> loaded_worker.py (one
+worker's packages) -> session.py (calls with time limits) -> worker.py (the child process).
 """
 
 COMPUTE_UNITS = {"ane": "CPU_AND_NE", "gpu": "CPU_AND_GPU", "cpu": "CPU_ONLY", "all": "ALL"}

@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from whisper_ane.bundle.bundle import Package
+from whisper_ane.bundle.bundle import Bundle, Package, ShortEncoder
 from whisper_ane.bundle.home import cache_folder
 from whisper_ane.bundle.manifest import joint_digest, record_files
 from whisper_ane.common import machine
@@ -167,3 +167,26 @@ class Note:
     def erase(self) -> None:
         with suppress(OSError):
             self.path.unlink()
+
+
+@dataclass(frozen=True)
+class Packages:
+    full: list[Stage]  # in the order in which they run
+    short: list[tuple[ShortEncoder, list[Stage]]]  # shortest first
+
+    @classmethod
+    def of(cls, bundle: Bundle, simulated: bool) -> "Packages":
+        full = [Stage.of(package, simulated) for package in bundle.packages()]
+        short = [
+            (encoder, [Stage.of(package, simulated) for package in encoder.packages])
+            for encoder in bundle.short_encoders()
+        ]
+        return cls(full, short)
+
+    @property
+    def short_stages(self) -> list[Stage]:
+        return [stage for _, stages in self.short for stage in stages]
+
+    @property
+    def all_stages(self) -> list[Stage]:
+        return self.full + self.short_stages

@@ -13,10 +13,10 @@ from whisper_ane.common.processes import require_freeze_support
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.encoder import short
 from whisper_ane.encoder.base import Encoder, Pending
+from whisper_ane.encoder.coreml.cache import Packages
 from whisper_ane.encoder.coreml.fallback import Backoff
-from whisper_ane.encoder.coreml.lane import Answer, LaneSettings
 from whisper_ane.encoder.coreml.limits import time_limit_factor
-from whisper_ane.encoder.coreml.packages import Packages
+from whisper_ane.encoder.coreml.loaded_worker import Answer, WorkerSettings
 from whisper_ane.encoder.coreml.runtime import require_runtime
 from whisper_ane.encoder.coreml.supervisor import Supervisor
 from whisper_ane.encoder.cpu import CpuEncoder
@@ -44,7 +44,7 @@ class CoreMLEncoder(Encoder):
         time_limit_factor()  # a wrong value is refused here, and not in the supervisor's thread
         self.name = self._own_name = "simulator" if simulated else "coreml"
         self._bundle, self._kernels, self._units = bundle, kernels, units
-        self._settings = LaneSettings(
+        self._settings = WorkerSettings(
             Packages.of(bundle, simulated),
             bundle.description.dimensions,
             kernels,

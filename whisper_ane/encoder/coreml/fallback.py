@@ -7,8 +7,7 @@ from time import monotonic
 
 from whisper_ane.encoder.coreml import BOTH_ENGINES, placement
 from whisper_ane.encoder.coreml.cache import Stage
-from whisper_ane.encoder.coreml.system_cache import CacheMisses
-from whisper_ane.encoder.coreml.warmup import WarmUp
+from whisper_ane.encoder.coreml.warmup import CacheMisses, WarmUp
 
 FALLBACK_ORDER = ("ane", "gpu", "cpu")
 NEVER_HITS = (

@@ -22,7 +22,13 @@ from whisper_ane.common.control import POLL_SECONDS, Control, Progress
 from whisper_ane.common.errors import Cancelled, CoreMLError, WhisperAneError
 from whisper_ane.encoder.coreml import BOTH_ENGINES, placement
 from whisper_ane.encoder.coreml.fallback import FALLBACK_ORDER, Backoff, UnitChooser
-from whisper_ane.encoder.coreml.lane import Answer, CacheMiss, Lane, LaneSettings, ShortWindowFailed
+from whisper_ane.encoder.coreml.loaded_worker import (
+    Answer,
+    CacheMiss,
+    LoadedWorker,
+    ShortWindowFailed,
+    WorkerSettings,
+)
 from whisper_ane.encoder.coreml.warmup import WarmUp
 from whisper_ane.kernels.operands import Floats
 
@@ -49,14 +55,14 @@ class _ExtraWorker:
 
 
 class Supervisor:
-    def __init__(self, settings: LaneSettings, units: str) -> None:
+    def __init__(self, settings: WorkerSettings, units: str) -> None:
         self._settings, packages = settings, settings.packages
         self._warm_up = WarmUp(packages.all_stages)
         self._chooser = UnitChooser(units, packages.full, self._warm_up)
         self._short_backoff = Backoff()
         self._queue: queue.SimpleQueue[_EncodeRequest | None] = queue.SimpleQueue()
         self._is_closing = False
-        self._lane: Lane | None = None
+        self._worker: LoadedWorker | None = None
         self._lost_seconds = 0.0
         self._gpu_worker = _ExtraWorker("gpu", None) if units == BOTH_ENGINES else None
         weights = sum(stage.size for stage in packages.full)
@@ -121,7 +127,7 @@ class Supervisor:
         while request := self._take():
             self._serve(request)
             del request  # its future holds the answer, which would stay in memory while we wait
-        self._close_lane()
+        self._close_worker()
         for extra in (self._gpu_worker, self._second_worker):
             if extra and extra.thread:
                 extra.thread.join()
@@ -131,7 +137,7 @@ class Supervisor:
         try:
             self._try_each_unit(request)
         except Exception as error:
-            self._close_lane()
+            self._close_worker()
             if request:
                 request.future.set_exception(error)
             self._fail_queued(error)  # or each would wait through the same time limits
@@ -147,10 +153,10 @@ class Supervisor:
                 time.sleep(POLL_SECONDS)
                 continue
             try:
-                lane = self._lane_on(units)
+                worker = self._worker_on(units)
                 self._start_extra_workers()
                 if request:
-                    self._encode(lane, request)
+                    self._encode(worker, request)
                 return
             except Cancelled:
                 raise
@@ -164,16 +170,16 @@ class Supervisor:
                 if units != FALLBACK_ORDER[-1]:
                     message = "%s failed on the %s units: %s. Other units take over for now."
                     log.warning(message, label, units, error)
-            self._close_lane()
+            self._close_worker()
         reasons = "; ".join(dict.fromkeys(map(str, failures.values())))
         raise CoreMLError(
             f"{label} failed on every unit: {reasons}. "
             "Run `whisper-ane doctor`, or use the cpu encoder."
         )
 
-    def _encode(self, lane: Lane, request: _EncodeRequest) -> None:
+    def _encode(self, worker: LoadedWorker, request: _EncodeRequest) -> None:
         frames = None if self._short_backoff.is_waiting() else request.frames
-        request.future.set_result(lane.encode(request.mel, frames))
+        request.future.set_result(worker.encode(request.mel, frames))
 
     def _avoid_short_windows(self, error: ShortWindowFailed) -> None:
         self._short_backoff.fail()
@@ -185,32 +191,34 @@ class Supervisor:
             message = "%s failed on a short window: %s. Full windows are used for now."
             log.warning(message, self._chooser.label, error)
 
-    def _lane_on(self, units: str) -> Lane:
-        if self._lane and self._lane.units == units:
-            return self._lane
-        self._close_lane()
+    def _worker_on(self, units: str) -> LoadedWorker:
+        if self._worker and self._worker.units == units:
+            return self._worker
+        self._close_worker()
         chooser, detail = self._chooser, f"loading {self._chooser.label} ({units})"
 
         def report(done: int) -> None:
             self._loading = Progress("load", done, len(self._settings.packages.full), detail)
 
-        self._lane = Lane(self._settings, units, chooser.waits_for_ane, self._check_closing)
-        was_quick = self._lane.load(report)
+        self._worker = LoadedWorker(
+            self._settings, units, chooser.waits_for_ane, self._check_closing
+        )
+        was_quick = self._worker.load(report)
         self._loading = None
         if units == "ane" and was_quick:
             chooser.cache_misses.clear()
         elif units == "ane":
             chooser.cache_misses.add()
-        return self._lane
+        return self._worker
 
-    def _close_lane(self) -> None:
-        lane, self._lane, self._loading = self._lane, None, None
-        if lane:
-            lane.close()
+    def _close_worker(self) -> None:
+        worker, self._worker, self._loading = self._worker, None, None
+        if worker:
+            worker.close()
 
     def _is_on_ane(self) -> bool:
-        lane = self._lane
-        return lane is not None and lane.units == "ane"
+        worker = self._worker
+        return worker is not None and worker.units == "ane"
 
     def _start_extra_workers(self) -> None:
         if not self._is_on_ane():
@@ -233,13 +241,13 @@ class Supervisor:
     def _run_extra(self, extra: _ExtraWorker) -> None:
         request = None
         try:
-            lane = Lane(
+            worker = LoadedWorker(
                 self._settings, extra.units, waits_for_ane=False, check_cancel=self._check_closing
             )
-            with closing(lane):
-                lane.load()
+            with closing(worker):
+                worker.load()
                 while self._is_on_ane() and (request := self._take(extra.idle_seconds)):
-                    self._encode(lane, request)
+                    self._encode(worker, request)
                     request = None
         except Exception as error:
             extra.backoff.fail()

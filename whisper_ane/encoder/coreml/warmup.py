@@ -1,19 +1,29 @@
-"""The first load for the Neural Engine, done by a process that outlives its caller."""
+"""The first load for the Neural Engine, and the cache in which macOS keeps its result."""
 
+import sys
 import threading
+import time
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from whisper_ane.common.errors import WhisperAneError
-from whisper_ane.common.files import is_locked, locked
+from whisper_ane.common.files import is_locked, locked, size_of
 from whisper_ane.common.processes import Channel, ChildProcess
 from whisper_ane.common.sleep import stay_awake
 from whisper_ane.encoder.coreml import placement
 from whisper_ane.encoder.coreml.cache import Stage
 from whisper_ane.encoder.coreml.session import NotOnAne, Session
 
+_SYSTEM_CACHE = "com.apple.e5rt.e5bundlecache"
+_MEMORY_SECONDS = 24 * 3600
+_MISSES_THAT_MEAN_NEVER = 2  # one is an ordinary eviction
+
 
 class WarmUp:
+    """It is done by a process that outlives its caller."""
+
     def __init__(self, stages: Sequence[Stage]) -> None:
         self.stages = stages
         self._lock = stages[0].folder / "warm.lock"
@@ -63,3 +73,34 @@ def _prepare(stage: Stage, session: Session) -> None:
 
 def serve(channel: Channel, stages: list[list[Any]]) -> None:
     WarmUp([Stage.from_message(stage) for stage in stages]).run_here()
+
+
+def system_cache_sizes() -> dict[Path, int]:
+    """In bytes. Each program has a folder, and a Python's is named after its bundle or its file."""
+    names = ("python", Path(sys.executable).name.lower())
+    sizes = {}
+    for folder in sorted((Path.home() / "Library/Caches").glob(f"*/{_SYSTEM_CACHE}")):
+        if any(name in folder.parent.name.lower() for name in names):
+            with suppress(OSError):  # macOS may be emptying it
+                sizes[folder] = size_of(folder)
+    return sizes
+
+
+class CacheMisses:
+    """Slow loads of a prepared model, in the last day and since its last quick load."""
+
+    def __init__(self, first_stage: Stage) -> None:
+        self._note = first_stage.note("cache-misses")
+
+    def _recent(self) -> list[float]:
+        return [when for when in self._note.read() or [] if time.time() - when < _MEMORY_SECONDS]
+
+    def never_hits(self) -> bool:
+        return len(self._recent()) >= _MISSES_THAT_MEAN_NEVER
+
+    def add(self) -> None:
+        if not self.never_hits():  # so that the verdict expires, and is put to the test again
+            self._note.write([*self._recent(), time.time()])
+
+    def clear(self) -> None:
+        self._note.erase()

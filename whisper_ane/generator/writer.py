@@ -20,7 +20,7 @@ from whisper_ane.common.files import remove
 from whisper_ane.generator.checkpoint import Checkpoint
 
 
-class Draft:
+class BundleWriter:
     def __init__(
         self,
         folder: Path,

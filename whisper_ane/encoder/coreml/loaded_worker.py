@@ -1,5 +1,7 @@
 """One worker process with a model's packages loaded, as its parent sees it."""
 
+import threading
+import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
@@ -9,24 +11,47 @@ from whisper_ane.bundle.description import Dimensions
 from whisper_ane.common.control import Timings
 from whisper_ane.common.errors import CoreMLError, ModelError
 from whisper_ane.encoder.coreml import limits, placement
-from whisper_ane.encoder.coreml.cache import Stage
-from whisper_ane.encoder.coreml.exchange import Exchange
-from whisper_ane.encoder.coreml.pacing import Pacer
-from whisper_ane.encoder.coreml.packages import Packages
+from whisper_ane.encoder.coreml.cache import Packages, Stage
 from whisper_ane.encoder.coreml.session import Session, TimedOut
+from whisper_ane.encoder.coreml.worker import Exchange
 from whisper_ane.encoder.short import level
 from whisper_ane.kernels import Kernels
 from whisper_ane.kernels.operands import Array, Floats
 
+_LONGEST_WAIT = 1.0  # seconds
+
+
+class Pacer:
+    """A window starts when the one before it should be leaving the Neural Engine.
+
+    Left alone, two workers take turns package by package and finish together. Then both copy their
+    outputs at once, while the engine has nothing to do.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._free_at = 0.0
+        self._quickest: dict[str, float] = {}  # slower times include waiting for the other worker
+
+    def wait_for_turn(self, kind: str) -> None:
+        with self._lock:
+            now = time.monotonic()
+            start = max(now, self._free_at)
+            self._free_at = start + self._quickest.get(kind, 0.0)
+        time.sleep(start - now)
+
+    def record(self, kind: str, seconds_inside_core_ml: float) -> None:
+        self._quickest[kind] = min(seconds_inside_core_ml, self._quickest.get(kind, _LONGEST_WAIT))
+
 
 @dataclass(frozen=True)
-class LaneSettings:
+class WorkerSettings:
     packages: Packages
     dims: Dimensions
     kernels: Kernels  # whose layout the answers are packed in
     packed: bool  # False for whisper.cpp's encoder, which gives features
     stored_mel: Callable[[], Floats]  # the window whose padding short windows use
-    pacer: Pacer = field(default_factory=Pacer)  # shared by the lanes on the Neural Engine
+    pacer: Pacer = field(default_factory=Pacer)  # shared by the workers on the Neural Engine
 
 
 class Answer(NamedTuple):
@@ -49,7 +74,7 @@ class ShortWindowFailed(CoreMLError):
     """The full packages may still work."""
 
 
-class Lane:
+class LoadedWorker:
     """It is of no use after an error. Close it then, and make another.
 
     Unless it `waits_for_ane`, it gives up a load for which macOS prepares a package again.
@@ -57,7 +82,7 @@ class Lane:
 
     def __init__(
         self,
-        settings: LaneSettings,
+        settings: WorkerSettings,
         units: str,
         waits_for_ane: bool,
         check_cancel: Callable[[], None],

@@ -12,12 +12,11 @@ from whisper_ane.bundle.home import home
 from whisper_ane.common import machine
 from whisper_ane.common.errors import ModelError, WhisperAneError
 from whisper_ane.common.files import size_of
-from whisper_ane.encoder.coreml import placement, system_cache
-from whisper_ane.encoder.coreml.cache import Stage, xcrun_path
+from whisper_ane.encoder.coreml import placement
+from whisper_ane.encoder.coreml.cache import Packages, Stage, xcrun_path
 from whisper_ane.encoder.coreml.fallback import NEVER_HITS
-from whisper_ane.encoder.coreml.packages import Packages
 from whisper_ane.encoder.coreml.runtime import neural_engine_problem
-from whisper_ane.encoder.coreml.warmup import WarmUp
+from whisper_ane.encoder.coreml.warmup import CacheMisses, WarmUp, system_cache_sizes
 from whisper_ane.generator.isolation import require_generator
 from whisper_ane.kernels import MISSING_CURE, Kernels, instruction_sets
 
@@ -74,7 +73,7 @@ class _Findings:
             )
 
     def check_system_cache(self) -> dict[str, str]:
-        sizes = system_cache.folder_sizes()
+        sizes = system_cache_sizes()
         if not sizes and not machine.is_mac():
             return {}
         total = sum(sizes.values())
@@ -128,7 +127,7 @@ class _Findings:
                 f"{name} could not be prepared for the ANE: {failure}. It is tried again at the "
                 "next load; --compute-units gpu avoids it."
             )
-        if system_cache.CacheMisses(stages[0]).never_hits():
+        if CacheMisses(stages[0]).never_hits():
             self.problems.append(
                 f"For {name}, the cache never hits: {NEVER_HITS}. Free some disk space, or try "
                 "another build of Python."
