@@ -21,8 +21,8 @@ from tests.support import (
 )
 from whisper_ane import AudioError, OptionError, load_audio
 from whisper_ane.common.control import Control
-from whisper_ane.live.dictation import Dictation
-from whisper_ane.transcribe.options import live_options
+from whisper_ane.live.options import live_options
+from whisper_ane.live.transcriber import LiveTranscriber
 
 pytestmark = pytest.mark.slow
 
@@ -33,11 +33,13 @@ def pieces(audio, size=RATE // 10):
 
 def dictate(model, audio, guess_every, **options):
     """Never behind the speaker, whatever the machine's speed."""
-    dictation = Dictation(model.engine, live_options({"language": "en", **options}), Control())
+    transcriber = LiveTranscriber(
+        model.engine, live_options({"language": "en", **options}), Control()
+    )
     updates = []
     for index, piece in enumerate(pieces(audio), 1):
-        updates += dictation.hear(piece, has_time=index % guess_every == 0)
-    return [*updates, *dictation.finish()]
+        updates += transcriber.hear(piece, has_time=index % guess_every == 0)
+    return [*updates, *transcriber.flush(is_last=True)]
 
 
 def committed(updates):
@@ -87,15 +89,15 @@ def test_behind_the_speaker_it_skips_guesses_and_no_audio(tiny, monkeypatch):
 
 
 def test_an_hour_takes_flat_memory(tiny):
-    dictation, minute, held = (
-        Dictation(tiny.engine, live_options({"language": "en"}), Control()),
+    transcriber, minute, held = (
+        LiveTranscriber(tiny.engine, live_options({"language": "en"}), Control()),
         noise(60, 0.001),
         [],
     )
     tracemalloc.start()
     for index in range(60):
         for piece in pieces(join(WEATHER, minute) if index % 10 == 0 else minute, 5 * RATE):
-            list(dictation.hear(piece))
+            list(transcriber.hear(piece))
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[-1] < held[9] + 200_000

@@ -5,8 +5,8 @@ import shutil
 import sys
 from dataclasses import asdict
 
+from whisper_ane.live.utterance import Update
 from whisper_ane.output.subtitles import width_of
-from whisper_ane.transcribe.results import Update
 
 _DIM, _NORMAL, _CLEAR_TO_END = "\x1b[2m", "\x1b[0m", "\x1b[K"
 _COMMITTED_SHARE = 0.6  # of a terminal's line; the rest is for the tentative text

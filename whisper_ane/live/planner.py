@@ -1,80 +1,118 @@
 """Cutting live audio into windows: an utterance's window grows until its pause."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from whisper_ane.audio import SAMPLE_RATE
+from whisper_ane.audio.conditioning import sound_levels
 from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.silero import CHUNK
-from whisper_ane.audio.vad import PAUSE, SPEECH, chunks
-from whisper_ane.kernels.operands import Floats
-from whisper_ane.transcribe.planners import MARGIN, WINDOW_CHUNKS, DetectSpeech, Planner
-from whisper_ane.transcribe.window import Cut, EarlierText, Window
+from whisper_ane.audio.vad import PAUSE, SOUND, SPEECH, chunks
+from whisper_ane.kernels.operands import Array, Floats
+from whisper_ane.transcribe.planners import MARGIN, WINDOW_CHUNKS, DetectSpeech
+from whisper_ane.transcribe.window import Window
 
-# The longer an utterance gets, the shorter the pause that ends it: (length, pause) in seconds.
+# The longer a window gets, the shorter the pause that ends it: (length, pause) in seconds.
 _SHORTER_PAUSES = ((12, 0.35), (24, 0.1))
 _GROWTH = chunks(0.5)  # between two windows of one utterance
+LONGEST = WINDOW_CHUNKS - _GROWTH  # chunks
+_SOME_SOUND = chunks(2)  # without speech, less than this gets no window: a cough, a door
 
 
-class LivePlanner(Planner):
-    independent = False
+class LivePlanner:
+    """Holds the audio that is not text yet. It knows nothing of the text.
 
-    def __init__(self, detect_speech: DetectSpeech, pause: float) -> None:
-        self.earlier = EarlierText()  # the caller keeps it up to date
-        self.may_grow = False  # whether there is time for a window of an unfinished utterance
-        self.latest: Window | None = None
-        self._detect_speech = detect_speech
+    A final window comes again until the caller says with `advance` how much of it is done.
+    """
+
+    def __init__(self, new_detector: Callable[[], DetectSpeech], pause: float) -> None:
+        self._new_detector, self._detect_speech = new_detector, new_detector()
         self._ending_pauses = [
             (chunks(length), chunks(seconds)) for length, seconds in ((0, pause), *_SHORTER_PAUSES)
         ]
         self._start = 0  # of the samples that are held
         self._samples, self._speech = NOTHING, NOTHING
-        self._seen = self._quiet = self._last_length = 0  # chunks
-        self._is_speaking = self._has_ended = False
+        self._is_loud = np.zeros(0, bool)
+        self._grown = 0  # chunks in the last window that was not final
+
+    @property
+    def time(self) -> float:
+        """Seconds of audio so far."""
+        return (self._start + len(self._samples)) / SAMPLE_RATE
 
     def add(self, samples: Floats) -> None:
         self._samples = np.concatenate([self._samples, samples])
-        self._speech = np.concatenate([self._speech, self._detect_speech(samples)])
+        known, speech = len(self._speech), self._detect_speech(samples)
+        if len(speech):
+            levels = sound_levels(self._samples[known * CHUNK : (known + len(speech)) * CHUNK])
+            self._speech = np.concatenate([self._speech, speech])
+            self._is_loud = np.concatenate([self._is_loud, levels > SOUND])
 
-    def end(self) -> None:
-        """No more audio is coming, so the last utterance needs no pause."""
-        self.add(np.zeros(-len(self._samples) % CHUNK, np.float32))
-        self._has_ended = True
+    def next_window(self, may_grow: bool = False, flush: bool = False) -> Window | None:
+        """None until there is more audio. With `flush`, the last utterance needs no pause."""
+        while True:
+            spoken = np.flatnonzero(self._speech > SPEECH)
+            if len(spoken) and spoken[0] <= MARGIN:
+                break
+            # Before any speech, sound gets a window too: it may be singing.
+            gap = int(spoken[0] if len(spoken) else len(self._speech)) - MARGIN
+            loud = np.flatnonzero(self._is_loud[: max(0, gap)])
+            if not len(loud) or loud[0] > MARGIN:
+                self._drop(int(loud[0]) - MARGIN if len(loud) else max(0, gap))
+                if not len(loud) and not len(spoken):
+                    return None
+                continue
+            end = self._pause(~self._is_loud[:gap], int(loud[0]))
+            if end is None and not (len(spoken) or flush):
+                return None
+            end = end or gap
+            if self._is_loud[:end].sum() >= _SOME_SOUND:
+                return self._window(end)
+            self._drop(end)
 
-    def next_window(self) -> Window | None:
-        """None until there is more audio."""
-        if self._reaches_pause() or (self._has_ended and self._is_speaking):
-            self.latest = self._window(Cut.PAUSE)
-            # The pause's end stays, as the next utterance's margin.
-            self._drop(self._seen - min(self._quiet // 2, MARGIN))
-            self._is_speaking, self._last_length = False, self._seen
-        elif self.may_grow and self._is_speaking and self._seen - self._last_length >= _GROWTH:
-            self.latest = self._window(Cut.GROWING)
-            self._last_length = self._seen
-        else:
-            return None
-        return self.latest
+        if end := self._pause(self._speech < PAUSE, int(spoken[0])):
+            return self._window(end)
+        if flush:
+            return self._window(-(-len(self._samples) // CHUNK))
+        if may_grow and len(self._speech) - max(self._grown, spoken[0] - MARGIN) >= _GROWTH:
+            self._grown = len(self._speech)
+            return self._window(self._grown, is_final=False)
+        return None
 
-    def _reaches_pause(self) -> bool:
-        """Goes through the new chunks, and stops at the end of an utterance."""
-        while self._seen < len(self._speech):
-            probability = self._speech[self._seen]
-            self._seen += 1
-            self._is_speaking |= probability > SPEECH
-            self._quiet = self._quiet + 1 if probability < PAUSE else 0
-            if not self._is_speaking:
-                self._drop(max(0, self._seen - MARGIN))
-            elif self._seen >= WINDOW_CHUNKS or any(
-                self._seen >= length and self._quiet >= pause
-                for length, pause in self._ending_pauses
-            ):
-                return True
-        return False
+    def advance(self, window: Window, seconds: float | None = None) -> None:
+        """That many seconds of the window are done with, or all of it."""
+        if seconds is not None:
+            self._drop(max(1, chunks(seconds)))
+            return
+        length = min(len(window.speech), len(self._speech))
+        # The end of the pause stays, as the next utterance's margin.
+        quiet = int(np.cumprod(window.speech[::-1] < PAUSE).sum())
+        self._drop(length - min(quiet // 2, MARGIN))
+        heard = max(0, window.stop - self._start)
+        self._is_loud[: heard // CHUNK] = False
 
-    def _window(self, cut: Cut) -> Window:
-        samples, speech = self._samples[: self._seen * CHUNK], self._speech[: self._seen]
-        return Window(self._start, samples, cut, speech, self.earlier)
+    def restart(self) -> None:
+        """What comes next has nothing to do with the audio so far."""
+        self._start += len(self._samples)
+        self._samples, self._speech, self._is_loud = NOTHING, NOTHING, self._is_loud[:0]
+        self._detect_speech, self._grown = self._new_detector(), 0
+
+    def _pause(self, is_quiet: Array, first: int) -> int | None:
+        """How many chunks there are up to the end of the first pause after that chunk."""
+        index = np.arange(first, min(len(is_quiet), LONGEST))
+        quiet = index - np.maximum.accumulate(np.where(is_quiet[index], first, index))
+        is_end = index + 1 == LONGEST
+        for length, pause in self._ending_pauses:
+            is_end |= (index + 1 >= length) & (quiet >= pause)
+        return first + int(is_end.argmax()) + 1 if is_end.any() else None
+
+    def _window(self, length: int, is_final: bool = True) -> Window:
+        speech = self._speech[:length]
+        speech = np.pad(speech, (0, length - len(speech)), "edge")  # for a chunk that is not full
+        return Window(self._start, self._samples[: length * CHUNK], speech, is_final=is_final)
 
     def _drop(self, count: int) -> None:
         self._start += count * CHUNK
         self._samples, self._speech = self._samples[count * CHUNK :], self._speech[count:]
-        self._seen -= count
-        self._last_length = min(self._last_length, self._seen)
+        self._is_loud, self._grown = self._is_loud[count:], 0

@@ -1,0 +1,31 @@
+"""What can be asked of a live stream."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from whisper_ane.common.options import Number, Option, resolve, with_defaults
+from whisper_ane.decoder.options import check_search_options
+from whisper_ane.transcribe.options import TranscribeOptions, WindowOptions
+
+
+class LiveOptions(WindowOptions, total=False):
+    pause: Annotated[
+        float,
+        Option(0.7, Number(0.1, 10), "seconds of silence that end an utterance"),
+    ]
+
+
+def live_options(given: Mapping[str, Any]) -> LiveOptions:
+    """All of them, checked."""
+    options = resolve(LiveOptions, given)
+    check_search_options(options)
+    return options
+
+
+def channel_options(options: LiveOptions) -> TranscribeOptions:
+    """Live text goes by word times, not timestamps, and its windows come one after another."""
+    chosen = with_defaults(TranscribeOptions, options)
+    chosen["without_timestamps"] = chosen["word_timestamps"] = True
+    if chosen["condition_on_previous_text"] is None:
+        chosen["condition_on_previous_text"] = True
+    return chosen
