@@ -12,13 +12,13 @@ import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.microphone import Microphone
-from whisper_ane.cli import live_display, terminal, whisper_flags
+from whisper_ane.cli import live_display, terminal
 from whisper_ane.cli.flags import add_runtime_flags, open_model
 from whisper_ane.cli.transcription_flags import add_transcription_flags, given_transcription_options
 from whisper_ane.common.errors import AudioError, OptionError, WhisperAneError
 from whisper_ane.kernels.operands import Array
+from whisper_ane.live.options import LiveOptions, live_options
 from whisper_ane.live.stream import LiveStream
-from whisper_ane.transcribe.options import WindowOptions, window_options
 
 EXAMPLES = [
     "whisper-ane listen --language en",
@@ -42,15 +42,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print each update as a line of JSON")
     add("--debug", action="store_true", help="show what became of each window")
     add_runtime_flags(parser)
-    add_transcription_flags(parser, WindowOptions)
+    add_transcription_flags(parser, LiveOptions)
 
 
 def execute(arguments: argparse.Namespace) -> None:
     if arguments.debug:
         terminal.show_debug_lines()
-    options = given_transcription_options(arguments, WindowOptions)
-    options = whisper_flags.with_implied_options(options)
-    window_options(options)  # wrong usage shows before anything slow
+    options = given_transcription_options(arguments, LiveOptions)
+    live_options(options)  # wrong usage shows before anything slow
     microphone = _choose_microphone(arguments)
     if microphone:
         rate = microphone.sample_rate
