@@ -102,14 +102,17 @@ class Replacer:
             cells[start:end] = [new, *[""] * (end - start - 1)]
         return ["".join(cells[edges[at] : edges[at + 1]]) for at in range(len(texts))]
 
-    def settled(self, texts: Sequence[str]) -> int:
-        """How many of the first texts can be replaced now, whatever words follow the last."""
+    def settled(self, texts: Sequence[str], at_pause: bool = False) -> int:
+        """How many of the first texts can be replaced now, whatever words follow the last.
+
+        `at_pause` holds back only the start of a phrase, not the words beside a deletion.
+        """
         text, edges = "".join(texts), list(accumulate(map(len, texts), initial=0))
         count = len(texts)
         for start, end, key in reversed([*self._matches(text), _Match(len(text), 0, None)]):
             if key is None:
                 end = len(text) + 1
-            if self._deletes and (key is None or not self._rules[key][1]):
+            if self._deletes and not at_pause and (key is None or not self._rules[key][1]):
                 # A deletion changes the marks of the word before it, and the capital after it.
                 before = _LAST_LETTER.search(text, 0, start)
                 after = _NEXT_LETTER.search(text, end)
