@@ -67,10 +67,13 @@ def test_any_edit_gives_its_own_words_in_order(words):
     ("content", "cause"),
     [
         ('{"segments": [}', "line 1, column 15"),
-        ("[]", "not an object"),
-        ('{"text": "Hi"}', '"segments" of the file is missing'),
-        ('{"segments": [{"text": "Hi", "start": "0", "end": 1}]}', '"start" of segment 1'),
-        ('{"segments": [{"text": "Hi", "start": -5, "end": 1}]}', "a time that no recording has"),
+        ("[]", "Expected `object`"),
+        ('{"text": "Hi"}', "missing required field `segments`"),
+        (
+            '{"segments": [{"text": "Hi", "start": "0", "end": 1}]}',
+            r"got `str`.*segments\[0\].start",
+        ),
+        ('{"segments": [{"text": "Hi", "start": -5, "end": 1}]}', r">= 0.*segments\[0\].start"),
     ],
 )
 def test_other_json_is_refused_with_its_cause(tmp_path, content, cause):

@@ -91,12 +91,15 @@ def test_a_subtitle_editor_hides_nothing_as_a_tag():
 
 
 def test_markdown_holds_no_markup_but_its_own():
-    _, *paragraphs = [
+    _, talk, *paragraphs = [
         t
         for t in MarkdownIt("gfm-like", {"linkify": False}).parse(render(TALK, "md"))
         if t.type == "inline"
     ]
     assert len(paragraphs) == len(AWKWARD)
+    assert [(token.type, token.content) for token in talk.children] == [
+        ("text", "Talk time: <i>Ann</i> 0:00:04 (50%), **Bob** & {co} 0:00:04 (50%)")
+    ]
     for paragraph, said in zip(paragraphs, TALK.segments, strict=True):
         marks = [token.type for token in paragraph.children if token.type != "text"]
         shown = "".join(token.content for token in paragraph.children)
@@ -108,7 +111,8 @@ def test_a_word_document_has_names_times_and_text():
     with zipfile.ZipFile(io.BytesIO(render(TALK, "docx"))) as archive:
         body = ElementTree.fromstring(archive.read("word/document.xml"))
     _, *paragraphs = [[t.text for t in p.iterfind(".//{*}t")] for p in body.iterfind(".//{*}p")]
-    assert paragraphs == [
+    assert paragraphs[:3] == [["Talk time"], *([f"{name}  ", "0:00:04 (50%)"] for name in NAMES)]
+    assert paragraphs[3:] == [
         [f"{s.speaker}  ", f"0:00:{s.start:02.0f}", " ".join(s.text.split())] for s in TALK.segments
     ]
 
@@ -117,7 +121,8 @@ def test_pyannote_reads_the_rttm(tmp_path):
     from pyannote.database.util import load_rttm
 
     turns = [Turn(0.5, 2.0, "Ann Lee"), Turn(1.5, 3.25, "SPEAKER_01")]
-    result = Result(TALK.segments, "en", turns=turns, audio="my talk.wav")
+    said = [segment(" Hi.", turn.start + 0.1, turn.end, speaker=turn.speaker) for turn in turns]
+    result = Result(said, "en", turns=turns, audio="my talk.wav")
     (tmp_path / "a.rttm").write_text(render(result, "rttm"))
     tracks = load_rttm(tmp_path / "a.rttm")["my_talk"].itertracks(yield_label=True)
     assert [(*span, who) for span, _, who in tracks] == [
@@ -126,10 +131,21 @@ def test_pyannote_reads_the_rttm(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("name", sorted(READERS.keys() - {"json"}))
+@pytest.mark.parametrize("name", sorted(READERS.keys() - {"json", "csv", "tsv"}))
 def test_a_speaker_s_name_is_shown_and_stays_text(name):
     texts = [plain(text) for _, text in READERS[name](render(TALK, name, max_line_width=99))]
     assert texts == [f"[{s.speaker}] {s.text}".split() for s in TALK.segments]
+
+
+@pytest.mark.parametrize(("name", "delimiter"), [("csv", ","), ("tsv", "\t")])
+def test_a_table_has_a_column_for_the_speaker(name, delimiter):
+    said = [segment(" Hi, you.", 0, 1, speaker='Lee, "Ann"'), segment(" No.", 1, 2, speaker="=A1")]
+    rows = csv.reader(io.StringIO(render(Result(said, "en"), name)), delimiter=delimiter)
+    assert list(rows) == [
+        ["start", "end", "text", "speaker"],
+        ["0", "1000", "Hi, you.", 'Lee, "Ann"'],
+        ["1000", "2000", "No.", "'=A1"],
+    ]
 
 
 def test_paragraphs_end_at_sentences_and_are_of_a_readable_length():

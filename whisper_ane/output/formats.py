@@ -5,7 +5,7 @@ import html
 import io
 import json
 import logging
-import os
+import math
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,12 +13,13 @@ from itertools import pairwise
 from typing import Any, Literal, Unpack, get_args, overload
 
 from whisper_ane.audio.source import Audio
-from whisper_ane.common.errors import require_choice
+from whisper_ane.common.errors import Keyword, require_choice
 from whisper_ane.common.options import documents, resolve
-from whisper_ane.output.corrections import with_edits
-from whisper_ane.output.documents import markdown, title_of, word_document
+from whisper_ane.output.documents import markdown, word_document
+from whisper_ane.output.edits import with_edits
 from whisper_ane.output.layout import Layout, LayoutOptions
 from whisper_ane.output.page import page
+from whisper_ane.output.paragraphs import title_of
 from whisper_ane.output.subtitles import Cue, Piece, make_cues
 from whisper_ane.transcribe.results import Result, Segment, Turn
 
@@ -47,22 +48,32 @@ def _json(result: Result, layout: Layout) -> str:
         "compute_units": result.compute_units,
         "skipped": result.skipped,
     }
-    if result.turns:
-        made["turns"] = result.turns
-    if result.audio:
-        made["audio"] = result.audio
+    if_known = {
+        "turns": result.turns,
+        "audio": result.audio,
+        "audio_sha256": result.audio_sha256,
+        "track": result.track,
+        "clips": [(start, end if end < math.inf else None) for start, end in result.clips],
+        "silenced": result.silenced,
+    }
+    made |= {key: value for key, value in if_known.items() if value not in (None, [])}
     return json.dumps({**result, **made}, ensure_ascii=False) + "\n"
+
+
+def cell(text: str) -> str:
+    """With an apostrophe before what a spreadsheet would run as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def _table(result: Result, layout: Layout, delimiter: str) -> str:
     out = io.StringIO()
     writer = csv.writer(out, delimiter=delimiter, lineterminator="\n")
-    writer.writerow(["start", "end", "text"])
+    columns = 4 if any(segment.who for segment in result.segments) else 3
+    writer.writerow(["start", "end", "text", "speaker"][:columns])
     for segment in result.segments:
-        text = line_of(segment)
-        if text.startswith(("=", "+", "-", "@")):  # a spreadsheet would run it
-            text = f"'{text}"
-        writer.writerow([round(segment.start * 1000), round(segment.end * 1000), text])
+        times = round(segment.start * 1000), round(segment.end * 1000)
+        texts = (cell(" ".join(text.split())) for text in (segment.text, segment.who))
+        writer.writerow([*times, *texts][:columns])
     return out.getvalue()
 
 
@@ -71,7 +82,8 @@ def _rttm(result: Result, layout: Layout) -> str:
         return "_".join(text.split())
 
     if result.segments and not any(segment.who for segment in result.segments):
-        log.warning("This result has no speakers, so its rttm has only one. Use --diarize.")
+        message = "This result has no speakers, so its rttm has only one. Use %s."
+        log.warning(message, Keyword("diarize", True))
     turns = result.turns or [Turn(s.start, s.end, s.who or "SPEAKER_00") for s in result.segments]
     return "".join(
         f"SPEAKER {field(title_of(result))} 1 {turn.start:.3f} {turn.end - turn.start:.3f} "
@@ -158,33 +170,36 @@ def render(
     result: Result,
     format: TextFormat = "txt",
     *,
-    audio: Audio | None = None,
+    audio: Audio | Literal[False] | None = None,
     **layout: Unpack[LayoutOptions],
 ) -> str: ...
 @overload
 def render(result: Result, format: Literal["docx"]) -> bytes: ...
 @overload
 def render(
-    result: Result, format: str, *, audio: Audio | None = None, **layout: Unpack[LayoutOptions]
+    result: Result,
+    format: str,
+    *,
+    audio: Audio | Literal[False] | None = None,
+    **layout: Unpack[LayoutOptions],
 ) -> Any: ...
 @documents(LayoutOptions)
 def render(
     result: Result,
     format: str = "txt",
     *,
-    audio: Audio | None = None,
+    audio: Audio | Literal[False] | None = None,
     **layout: Unpack[LayoutOptions],
 ) -> str | bytes:
     """A result as text in one of FORMATS, or as the bytes of a "docx" file.
 
-    A segment's text wins over its words. `audio` is what an html page plays, by default the file
-    that was transcribed. The options shape srt and vtt.
+    A segment's text, times and speaker win over its words'. `audio` is what an html page plays: by
+    default the file that was transcribed, and with False nothing. The options shape srt and vtt.
     """
     require_choice("format", format, ALL_FORMATS)
     shape, result = Layout(**resolve(LayoutOptions, layout)), with_edits(result)
     if format == "docx":
         return word_document(result)
     if format == "html":
-        is_still_there = result.audio and os.path.isfile(result.audio)
-        return page(result, result.audio if audio is None and is_still_there else audio)
+        return page(result, audio)
     return _WRITERS[format](result, shape)

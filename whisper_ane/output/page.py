@@ -2,65 +2,73 @@
 
 import base64
 import html
-import io
 import logging
 from pathlib import Path
 from string import Template
+from typing import Literal
 
-from whisper_ane.audio import SAMPLE_RATE
-from whisper_ane.audio.source import Audio, Source
-from whisper_ane.output.documents import title_of
-from whisper_ane.output.paragraphs import Paragraph, make_paragraphs
+from whisper_ane.audio.source import Audio
+from whisper_ane.common.errors import Keyword
+from whisper_ane.output.paragraphs import Paragraph, make_paragraphs, talk_shares, title_of
+from whisper_ane.output.playback import find_recording, mp3
+from whisper_ane.text.words import is_right_to_left
 from whisper_ane.transcribe.results import Result, Word
 from whisper_ane.transcribe.retiming import whole_words
 
-_TEMPLATE = Path(__file__).parents[1] / "assets" / "player.html"
-_DOUBTFUL = 0.5  # a word's probability
-_COLOURS = 6  # in the template
-# Every browser plays MP3, and seeks exactly at a constant rate. An hour adds 19 MB to the page.
-_BITS_PER_SECOND = 32_000
+DOUBTFUL = 0.5  # a word's probability
+_ASSETS = Path(__file__).parents[1] / "assets"
+_COLOURS = 6  # in the style sheet
+_MOST_HOURS = 24  # of sound; a little more is a longer string than Chrome can hold
 
 log = logging.getLogger(__name__)
 
 
-def page(result: Result, audio: Audio | None) -> str:
-    if audio is None:
-        log.warning("The page has no recording in it, and will ask for one. Name it with --audio.")
-    paragraphs = make_paragraphs(result.segments)
-    people = list(dict.fromkeys(paragraph.who for paragraph in paragraphs))
-    return Template(_TEMPLATE.read_text(encoding="utf-8")).substitute(
+def page(result: Result, audio: Audio | Literal[False] | None) -> str:
+    paragraphs, shares = make_paragraphs(result.segments, result.language), talk_shares(result)
+    people = dict.fromkeys([*(each.who for each in paragraphs), *(who for who, _ in shares)])
+    names = {
+        who: f'<b class="voice{number % _COLOURS}" dir="auto">{html.escape(who)}</b> ' * bool(who)
+        for number, who in enumerate(people)
+    }
+    talk = "".join(f'<li>{names[who]}<bdi dir="ltr">{share}</bdi></li>' for who, share in shares)
+    return Template((_ASSETS / "player.html").read_text(encoding="utf-8")).substitute(
+        style=(_ASSETS / "player.css").read_text(encoding="utf-8"),
         language=html.escape(result.language or ""),
+        direction="rtl" if is_right_to_left(result.text) else "ltr",
         title=html.escape(title_of(result)),
-        paragraphs="\n".join(_paragraph(p, people.index(p.who) % _COLOURS) for p in paragraphs),
-        recording="" if audio is None else base64.b64encode(_mp3(audio)).decode(),
+        talk=f'<ul class="talk"><li lang="en">Talk time</li>{talk}</ul>' if talk else "",
+        paragraphs="\n".join(_paragraph(each, names[each.who]) for each in paragraphs),
+        recording="" if audio is False else base64.b64encode(_sound(result, audio)).decode(),
     )
 
 
-def _paragraph(paragraph: Paragraph, colour: int) -> str:
-    who = f'<b class="voice{colour}">{html.escape(paragraph.who)}</b> ' if paragraph.who else ""
+def _sound(result: Result, audio: Audio | None) -> bytes:
+    if result.duration > _MOST_HOURS * 3600:
+        log.warning("A page holds at most %d hours of sound, so this one has none.", _MOST_HOURS)
+        return b""
+    if audio is not None:
+        return mp3(result, audio)
+    if found := find_recording(result):
+        return mp3(result, found, is_asked_for=False)
+    log.warning(
+        "The page has no sound: no file was found that is known to be the recording. "
+        "Name it with %s.",
+        Keyword("audio"),
+    )
+    return b""
+
+
+def _paragraph(paragraph: Paragraph, name: str) -> str:
     time = f'<button data-start="{paragraph.start:.2f}">{paragraph.time}</button>'
     words = "".join(_word(word) for segment in paragraph.segments for word in whole_words(segment))
-    return f'<section><h2>{who}{time}</h2><p dir="auto">{words}</p></section>'
+    direction = "rtl" if paragraph.is_right_to_left else "ltr"
+    attributes = f'lang="{html.escape(paragraph.language or "")}" dir="{direction}"'
+    return f"<section {attributes}><h2>{name}{time}</h2><p>{words}</p></section>"
 
 
 def _word(word: Word) -> str:
-    attributes = f'data-start="{word.start:.2f}"'
-    if word.probability < _DOUBTFUL:
+    text, attributes = word["word"], f'data-start="{word["start"]:.2f}"'
+    if word["probability"] < DOUBTFUL:
         note = f"{word.probability:.0%} sure" if word.spoken else "not spoken"
         attributes += f' class="doubtful" title="{note}"'
-    space = " " if word.word[:1].isspace() else ""
-    return f"{space}<span {attributes}>{html.escape(word.word.strip())}</span>"
-
-
-def _mp3(audio: Audio) -> bytes:
-    import av
-
-    file = io.BytesIO()
-    with Source(audio) as source, av.open(file, "w", "mp3") as container:
-        stream = container.add_stream("mp3", SAMPLE_RATE, layout="mono", bit_rate=_BITS_PER_SECOND)
-        for block in filter(len, source.blocks()):
-            frame = av.AudioFrame.from_ndarray(block.clip(-1, 1)[None], "fltp", "mono")
-            frame.sample_rate = SAMPLE_RATE
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode(None))
-    return file.getvalue()
+    return f"{' ' * text[:1].isspace()}<span {attributes}>{html.escape(text.strip())}</span>"

@@ -5,11 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from wcwidth import wcswidth
-
 from whisper_ane.output.cue_times import LONGEST, SHORTEST, readable_times
 from whisper_ane.output.layout import Layout
-from whisper_ane.text.words import ends_sentence, graphemes, is_abbreviation
+from whisper_ane.text.words import ends_sentence, graphemes, is_abbreviation, width_of
 from whisper_ane.transcribe.results import Segment, Word
 from whisper_ane.transcribe.retiming import spread, whole_words
 
@@ -31,11 +29,6 @@ class Cue(NamedTuple):
     start: float
     end: float
     lines: list[list[Piece]]
-
-
-def width_of(text: str) -> int:
-    """In columns: a combining mark has none, and a CJK character two."""
-    return len(text) if text.isascii() else max(wcswidth(text), len(graphemes(text)))
 
 
 def _text(pieces: Sequence[Piece]) -> str:

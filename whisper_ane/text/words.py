@@ -6,12 +6,15 @@ import regex
 
 # These scripts have no spaces between words, so each character counts as one.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+RIGHT_TO_LEFT_MARK = "\u200f"  # invisible
 _OPENERS = r"\p{Ps}\p{Pi}¿¡"
 # Thai and Lao write some vowels before their consonant, and other signs lean on the one before.
 _SYLLABLE = rf"[{_OPENERS}]*(?=[{UNSPACED}])[เ-ไເ-ໄ]?\X(?:(?=[ะาๆฯະາゃゅょっャュョッー々])\X)*"
 _UNIT = regex.compile(rf"\s*(?:{_SYLLABLE}|(?:(?![{_OPENERS}]*[{UNSPACED}])\S)+)")
 _OPENING_MARKS = regex.compile(rf"\s*[{_OPENERS}]+")
-_SENTENCE_END = regex.compile(r"[.!?…。！？؟।]\W*$")
+_SENTENCE_END = regex.compile(r"(?:[\p{Sentence_Terminal}…]|(?<=\p{Greek})[;\u037e])\W*$")
+_RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]+")
+_LEFT_TO_RIGHT = regex.compile(r"\p{Bidi_Class=L}+")
 # An initial, letters with periods between them, and short forms that a name or a noun follows.
 _ABBREVIATION = regex.compile(
     r"(?:^|[^\w.'’])(?:(?!I\.)\p{Lu}|\p{L}(?:\.\p{L})+|(?i:"
@@ -70,6 +73,12 @@ def is_unspaced(text: str) -> bool:
     return bool(regex.search(f"[{UNSPACED}]", text))
 
 
+def is_right_to_left(text: str) -> bool:
+    """By most of its words, because the first may be a name in another script."""
+    count = len(_RIGHT_TO_LEFT.findall(text))
+    return count > 0 and count >= len(_LEFT_TO_RIGHT.findall(text))
+
+
 def is_abbreviation(word: str) -> bool:
     return bool(_ABBREVIATION.search(word))
 
@@ -89,3 +98,12 @@ def ends_sentence(word: str, following: str = "") -> bool:
 def graphemes(text: str) -> list[str]:
     """Letters with their combining marks."""
     return regex.findall(r"\X", text)
+
+
+def width_of(text: str) -> int:
+    """In columns: a combining mark has none, and a CJK character two."""
+    if text.isascii():
+        return len(text)
+    from wcwidth import wcswidth
+
+    return max(wcswidth(text), len(graphemes(text)))

@@ -77,6 +77,9 @@ def with_text(segment: Segment, text: str) -> Segment:
     changed = Segment.from_dict({**segment, "text": text})
     if is_edited(changed):
         changed["words"], changed["tokens"] = edited_words(changed), []
+        for edge, at in (("start", 0), ("end", -1)):
+            if changed.words and segment[edge] == segment.words[at][edge]:
+                changed[edge] = changed.words[at][edge]  # the word there may be gone
     elif text != segment.text:
         changed["tokens"] = []
     else:
