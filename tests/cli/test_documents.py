@@ -19,37 +19,28 @@ def talk(make):
 
 def test_render_writes_every_format_without_a_model(command, talk, home, tmp_path):
     before = talk.read_bytes()
-    (tmp_path / "talk.wav").write_bytes(TRAIN.read_bytes())
-    assert not command("render talk.json -f all --speaker-names Ann,Bob").stderr.count("warning")
+    assert not command("render talk.json -f all --speaker-names Ann,Bob --audio", TRAIN).stderr
     assert (tmp_path / "talk.txt").read_text() == "[Ann] I met oh conko.\n[Bob] In new york?\n"
     assert (tmp_path / "talk.docx").exists() and (tmp_path / "talk.html").stat().st_size > 20_000
-    assert talk.read_bytes() == before and not home.exists()
+    assert talk.read_bytes() == before and not (home / "models").exists()
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        "oh conko => Okonkwo\nNew York\n",
-        "\ufeffNames to fix\r\n\r\nWrong;Right\r\nOH CONKO;Okonkwo;\r\n;;\r\nnew york;New York\r\n",
-        'from,to\n"oh conko", Okonkwo\nnew york,New York',
-        "Right,Note,Wrong\nOkonkwo,a name,oh conko\nNew York,,new york\n",
-        "# my list\noh conko\tOkonkwo\rnew york -> New York",
-    ],
-)
-def test_replacements_as_people_save_them(command, talk, tmp_path, content):
-    (tmp_path / "fixes").write_bytes(content.encode())
-    shown = command("render talk.json --replacements fixes").stdout
-    assert "I met Okonkwo." in shown and "In New York?" in shown
+def test_rules_that_match_nothing_in_a_whole_run_are_named_once(command, reader, make):
+    make("in/a.wav", "I met oh conko."), make("in/b.wav", "In new york.")
+    make("fixes", "oh conko => Okonkwo\nNew York\nrey kya vik => Reykjavik")
+    done = command("run in --replacements fixes")
+    assert done.stdout == "I met Okonkwo.\nIn New York.\n"
+    (warning,) = [line for line in done.stderr.splitlines() if line.startswith("warning")]
+    assert "rey kya vik" in warning and "conko" not in warning
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [("a,b,c", "Line 1 of fixes is not one pair"), ("a=b\nA=c", "in two ways"), ("", "holds no")],
-)
-def test_unclear_replacements_name_their_fault(command, talk, make, content, cause):
-    make("fixes", content)
-    refusal = command("render talk.json --replacements fixes", status=2).stderr
-    assert cause in " ".join(refusal.split())
+def test_render_on_a_folder(command, talk, make, home, texts_in):
+    make("text/2019/a.json", talk.read_text()), make("text/b.JSON", talk.read_text())
+    make("text/broken.json", talk.read_text()[:-20]), make("text/package.json", "{}")
+    shown = command("render text -o out -f txt,rttm", status=1).stderr
+    assert texts_in("out").keys() == {"2019/a.txt", "2019/a.rttm", "b.txt", "b.rttm"}
+    assert shown.count("error:") == 1 and "2 done" in shown and "Failed: text/broken.json" in shown
+    assert "holds no JSON transcripts" in command("render out", status=1).stderr
 
 
 def test_a_name_for_nobody_gets_a_warning(command, talk):

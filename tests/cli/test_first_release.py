@@ -47,14 +47,11 @@ def test_the_lines_below_use_every_flag(name):
 
 
 @pytest.mark.parametrize("name", FLAGS)
-def test_choices_and_abbreviations_keep_their_meaning(command, name):
+def test_choices_remain(command, name):
     parser = parser_of(name)
     assert command(name, "-h").stdout == command(name, "--help").stdout
     for flag, choices in FLAGS[name].items():
         assert set(choices or ()) <= set(parser.flags[flag].choices or ())
-        for prefix in (flag[:length] for length in range(3, len(flag))):
-            if sum(other.startswith(prefix) for other in FLAGS[name]) == 1:
-                assert parser.full_name(prefix) == flag
 
 
 @pytest.mark.slow

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from tests.support import run, tool
 from whisper_ane import OptionError, __version__
-from whisper_ane.cli.advice import in_flags
 from whisper_ane.cli.commands import COMMANDS, parser_of
 from whisper_ane.cli.terminal import wrap
 from whisper_ane.cli.transcription_flags import add_transcription_flags, given_transcription_options
@@ -38,12 +37,14 @@ def parse(line):
         ("--suppress_tokens -1,50 a.wav", {"suppress_tokens": "-1,50"}),
         ("--logprob -1e-1 a.wav", {"logprob_threshold": "-1e-1"}),
         ("--no-s 0.5 a.wav", {"no_speech_threshold": "0.5"}),
-        ("--d cpu a.wav", {"device": "cpu"}),
+        ("--dev cpu a.wav", {"device": "cpu"}),
+        ("--mod tiny -lde a.wav", {"model": "tiny", "language": "de"}),
+        ("--skip_existing a.wav --no_audio", {"skip_existing": True, "no_audio": True}),
         ("a.wav -f srt b.wav --vad c.wav", {"audio": ["a.wav", "b.wav", "c.wav"]}),
         ("--vad -- -a.wav --b_c.wav True", {"audio": ["-a.wav", "--b_c.wav", "True"]}),
         ("a.wav -f txt -- -b.wav", {"audio": ["a.wav", "-b.wav"]}),
         ("a.wav -f txt -", {"audio": ["a.wav", "-"]}),
-        ("a.wav -f SRT,txt -f vtt", {"output_format": ["srt", "txt", "vtt"]}),
+        ("a.wav -f SRT,txt -f vtt", {"formats": ["SRT,txt", "vtt"]}),
     ],
 )
 def test_spellings(line, meaning):
@@ -61,10 +62,16 @@ def test_spellings(line, meaning):
         ("run a.wav --temperature hot", "--temperature cannot be 'hot'"),
         ("run a.wav --language Klingon", "Klingon"),
         ("run a.wav --threads many", "give a whole number"),
-        ("run a.wav -f doc", "choose from txt"),
+        ("run a.wav -f doc", "--output-format cannot be ['doc']. Give one or more of txt"),
         ("run a.wav --skip-existing", "Add --output-format"),
         ("run a.wav --output-name out/", "--output-name cannot be"),
         ("run a.wav --hotwords-file none.txt", "Cannot read none.txt"),
+        ("run a.wav --model", "--model needs a value"),
+        ("run a.wav --min-speakers 2", "--min-speakers needs --diarize."),
+        ("run a.wav --diarize --channels separate", "--diarize and --channels separate are"),
+        ("run a.wav --redact (", "--redact"),
+        ("search ?! .", "no letters or digits"),
+        ("search word nowhere", "nowhere does not exist"),
         ("run", "See `whisper-ane run --help`"),
         ("listen --beam-size 0", "--beam-size cannot be"),
         ("listen - --device 1", "Choose one"),
@@ -105,9 +112,9 @@ def test_any_line_is_understood_or_refused_with_a_message(pieces):
 def test_every_option_is_a_flag_with_its_own_explanation(command):
     shown = " ".join(command("run --help-all").stdout.replace("[no-]", "").split())
     for name, option in options_of(TranscribeOptions).items():
-        if name != "sample_rate":
+        if name not in ("sample_rate", "voices"):
             assert f"--{name.replace('_', '-')} " in shown
-        if name not in ("sample_rate", "temperature", "verbose"):
+        if name not in ("sample_rate", "voices", "temperature", "verbose", "replacements"):
             assert option.help in shown
 
 
@@ -135,6 +142,7 @@ def test_help_is_short_and_starts_with_examples(command, monkeypatch):
 def test_each_command_has_help_whose_examples_parse(command, name):
     assert name in command("--help").stdout
     assert command(name, "--help").stdout.startswith(f"usage: whisper-ane {name}")
+    assert command(name, "--help-all").stdout.startswith(f"usage: whisper-ane {name}")
     parser = parser_of(name)
     for example in parser.examples:
         line = example.partition(f"whisper-ane {name}")[2].split("#")[0].split(">")[0]
@@ -145,18 +153,8 @@ def test_version(command):
     assert command("--version").stdout == f"whisper-ane {__version__}\n"
 
 
-@pytest.mark.parametrize(
-    ("name", "message", "shown"),
-    [
-        ("run", "Give beam_size too.", "Give --beam-size too."),
-        ("run", "Try vad=False, or channels='separate'.", "Try --no-vad, or --channels separate."),
-        ("run", "language cannot be 'x'.", "--language cannot be 'x'."),
-        ("run", "Name the language of a/beam_size.wav.", "Name the language of a/beam_size.wav."),
-        ("doctor", "Give beam_size too.", "Give beam_size too."),
-    ],
-)
-def test_advice_names_the_flags_of_the_command_at_hand(name, message, shown):
-    assert in_flags(message, parser_of(name).flags) == shown
+def test_a_file_that_is_named_like_an_option_keeps_its_name(command, home):
+    assert "error: beam_size does not exist" in command("run beam_size", status=1).stderr
 
 
 @given(st.integers(20, 100))

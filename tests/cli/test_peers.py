@@ -12,8 +12,7 @@ from unittest import mock
 import pytest
 
 from tests.support import TRAIN, TRAIN_WORDS, words
-from whisper_ane.cli.commands import parser_of
-from whisper_ane.cli.outputs import USUAL_FORMATS
+from whisper_ane.archive.outputs import USUAL_FORMATS
 from whisper_ane.transcribe.options import transcribe_options
 
 PEERS = {"whisper": "transcribe.py", "mlx_whisper": "cli.py"}
@@ -78,14 +77,9 @@ def test_each_flag_alone_with_each_kind_of_value(command, reader, make, package)
 
 
 @pytest.mark.parametrize("package", PEERS)
-def test_their_languages_and_abbreviations(package):
-    theirs, ours = peer_parser(package)._option_string_actions, parser_of("run")
-    for language in theirs["--language"].choices:
+def test_their_languages(package):
+    for language in peer_parser(package)._option_string_actions["--language"].choices:
         assert len(transcribe_options({"language": language})["language"]) == 1
-    for flag in theirs:
-        for prefix in (flag[:length] for length in range(3, len(flag))):
-            if sum(other.startswith(prefix) for other in theirs) == 1:
-                assert ours.full_name(prefix) == flag.replace("_", "-")
 
 
 @pytest.mark.parametrize(
@@ -117,7 +111,7 @@ def test_flags_that_are_about_files_get_files(command, reader, make, tmp_path, f
             {"hallucination_silence_threshold": None},
             "--hallucination-silence-threshold has no effect without --word-timestamps",
         ),
-        ("-f txt --max_line_width 20", {}, "subtitle flags have no effect"),
+        ("-f txt --max_line_width 20", {}, "subtitle options have no effect"),
         ("--temperature 0.5", {"temperature": [0.5, 0.7, 0.9]}, None),
         ("--temperature_increment_on_fallback None", {"temperature": [0]}, None),
         ("--threads -1", {}, None),

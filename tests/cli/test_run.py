@@ -17,6 +17,7 @@ from tests.support import (
     start,
     words,
 )
+from whisper_ane.common.errors import Keyword
 from whisper_ane.transcribe.policy import CURES
 from whisper_ane.transcribe.results import Skipped
 
@@ -66,7 +67,8 @@ def test_sound_without_text(command, reader, make, reason, duration, stretches, 
     if warning is None:
         assert shown == ""
     else:
-        assert warning in shown and reason in shown and CURES[reason].split()[-1] in shown
+        assert warning in shown and reason in shown and CURES[reason][0].split()[0] in shown
+        assert ("--no-vad" in shown) == (Keyword("vad", False) in CURES[reason])
 
 
 def test_hotwords_from_flags_and_a_file(command, reader, make, tmp_path):

@@ -7,11 +7,12 @@ from itertools import groupby
 from pathlib import Path
 
 from whisper_ane.align.script import read_script
+from whisper_ane.archive.inputs import Input
+from whisper_ane.archive.outputs import OutputOptions, Outputs
+from whisper_ane.archive.report import warn_about_skipped_sound
 from whisper_ane.audio.source import missing_file
 from whisper_ane.cli.flags import add_option_flags, add_runtime_flags, given_options, open_model
-from whisper_ane.cli.inputs import Input
-from whisper_ane.cli.outputs import Outputs, add_output_flags
-from whisper_ane.cli.report import warn_about_skipped_sound
+from whisper_ane.cli.output_flags import add_output_flags, print_segment
 from whisper_ane.cli.terminal import ProgressBars
 from whisper_ane.common.files import read_text
 from whisper_ane.output.formats import clock
@@ -36,22 +37,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    outputs = Outputs(arguments, has_speakers=False)
+    outputs = Outputs(given_options(arguments, OutputOptions), has_speakers=False)
     item = Input(arguments.audio, Path(outputs.name or Path(arguments.audio).stem))
-    outputs.refuse_overwriting([item], [arguments.script, arguments.replacements, arguments.model])
+    outputs.refuse_overwriting([item], [arguments.script, arguments.model])
     options, script = given_options(arguments, TranscribeOptions), read_text(arguments.script)
     # Wrong usage shows before a model is fetched.
     transcribe_options(options)
     read_script(script)
     if not os.path.exists(item.path):
         raise missing_file(item.path)
-    if outputs.formats:
-        outputs.make_folder(item)
+    outputs.make_folder(item)
     with open_model(arguments) as model, ProgressBars() as bars:
         result = model.align(item.path, script, on_progress=bars, **options)
-    outputs.write(outputs.corrections.of_result(result), item)
+    result = outputs.corrections.of_result(result)
+    outputs.write(result, item, item.digest, outputs.formats, has_edits=True)
     for segment in result.segments:
-        outputs.show_segment(segment, with_times=True)
+        print_segment(segment, with_times=True, is_only_copy=not outputs.formats)
+    outputs.corrections.warn_of_unused()
     _warn_of_unspoken_words(result)
     warn_about_skipped_sound(item.path, result)
 

@@ -3,11 +3,9 @@
 A module may also have EXAMPLES and COMMON_FLAGS, which shape its --help.
 """
 
-import argparse
 import importlib
 from types import ModuleType
 
-from whisper_ane.cli.help import FullHelp
 from whisper_ane.cli.parser import Parser
 
 PROGRAM = "whisper-ane"
@@ -15,7 +13,9 @@ COMMANDS = {
     "run": "transcribe audio and video files",
     "listen": "transcribe the microphone, or raw PCM on stdin, as it comes",
     "align": "time a script of your own against its recording",
-    "render": "write a saved JSON transcript in other formats, with your corrections",
+    "render": "write saved JSON transcripts in other formats, with your corrections",
+    "search": "find a phrase in your transcripts",
+    "voices": "add, list and remove the people whom --diarize knows by name",
     "serve": "answer OpenAI's audio API on this machine",
     "generate": "make a model from a stock name, a hub id, a folder or a file",
     "models": "list, locate, verify and remove generated models",
@@ -35,13 +35,5 @@ def parser_of(command: str) -> Parser:
     parser = Parser(f"{PROGRAM} {command}", f"{summary[0].upper()}{summary[1:]}.")
     parser.examples = getattr(module, "EXAMPLES", ())
     parser.common_flags = getattr(module, "COMMON_FLAGS", ())
-    if parser.common_flags:
-        parser.add_argument(
-            "--help-all",
-            action=FullHelp,
-            nargs=0,
-            default=argparse.SUPPRESS,
-            help="explain every flag",
-        )
     module.add_arguments(parser)
     return parser

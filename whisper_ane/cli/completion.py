@@ -11,7 +11,7 @@ EXAMPLES = [
 ]
 _FOLDERS = {"output_dir", "model_dir"}
 _FILES = {"audio", "script", "result", "results", "source", "output", "table", "speaker_model"}
-_FILES |= {"hotwords_file", "replacements"}
+_FILES |= {"hotwords_file", "replacements", "dictation_commands", "paths"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +48,7 @@ def _suggest_values(action: argparse.Action) -> None:
         action.choices = sorted({*STOCK_MODELS, "turbo", *generated})
     elif action.dest == "language":
         action.choices = sorted(LANGUAGES)
-    elif action.dest == "output_format":
+    elif action.dest == "formats":
         action.choices = [*ALL_FORMATS, "all"]
     elif action.dest in _FOLDERS | _FILES:
         action.complete = shtab.DIRECTORY if action.dest in _FOLDERS else shtab.FILE  # type: ignore[attr-defined]

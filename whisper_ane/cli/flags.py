@@ -11,7 +11,14 @@ from whisper_ane.common.options import Choice, FilePath, NamedOption, Number, Sw
 if TYPE_CHECKING:
     from whisper_ane.model import Model
 
-_SHORT_FLAGS = {"language": "-l"}
+_SHORT_FLAGS = {"language": "-l", "output_dir": "-o"}
+_METAVARS = {
+    "output_dir": "DIR", "output_name": "NAME", "replacements": "FILE", "cluster": "ADDRESS",
+    "pattern": "REGEX", "redact": "numbers|REGEX", "hotwords": "PHRASES", "choices": "PHRASES",
+    "dictation_commands": "FILE",
+    "text_before": "TEXT", "text_after": "TEXT",
+}  # fmt: skip
+_REPEATABLE = {"hotwords", "choices", "redact"}
 
 
 def add_switch(group: "argparse._ActionsContainer", flag: str, help: str) -> None:
@@ -34,7 +41,11 @@ def add_option_flags(
     for name in options if names is None else names:
         option = options[name]
         flag = "--" + name.replace("_", "-")
-        if isinstance(option.kind, Switch):
+        if isinstance(option.kind, Switch) and name.startswith("no_"):
+            group.add_argument(
+                flag, action="store_true", default=argparse.SUPPRESS, help=_explain(option)
+            )
+        elif isinstance(option.kind, Switch):
             add_switch(group, flag, _explain(option))
         else:
             flags = [flag, _SHORT_FLAGS[name]] if name in _SHORT_FLAGS else [flag]
@@ -53,8 +64,9 @@ def _explain(option: NamedOption) -> str:
 
 
 def _value_settings(option: NamedOption) -> dict[str, Any]:
-    if option.name == "hotwords":
-        return {"action": "append", "metavar": "PHRASES"}
+    if option.name in _METAVARS:
+        action = "append" if option.name in _REPEATABLE else "store"
+        return {"action": action, "metavar": _METAVARS[option.name]}
     if option.name == "language":
         return {"type": _text_or_none}
     if isinstance(option.kind, Choice):
@@ -71,7 +83,7 @@ def _text_or_none(text: str) -> str | None:
 
 
 def given_options(arguments: argparse.Namespace, definition: type) -> dict[str, Any]:
-    """The flags that were given and are keys of a TypedDict or fields of a dataclass."""
+    """The flags that were given and are keys of a TypedDict."""
     names = definition.__annotations__
     return {name: value for name, value in vars(arguments).items() if name in names}
 

@@ -11,9 +11,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
-from whisper_ane.cli.advice import in_flags
 from whisper_ane.common.control import Progress
-from whisper_ane.common.errors import AudioError
+from whisper_ane.common.errors import AudioError, Keyword, WhisperAneError, fill
 
 _bar: Any = None
 _flags: Mapping[str, argparse.Action] = {}
@@ -44,7 +43,18 @@ def print_result(text: str, is_only_copy: bool) -> None:
 
 
 def complain(problem: object) -> None:
-    say(f"error: {in_flags(str(problem), _flags)}")
+    say(f"error: {problem.spelled(_spell) if isinstance(problem, WhisperAneError) else problem}")
+
+
+def _spell(keyword: Keyword) -> str:
+    """An option as the flag of the command at hand: `vad=False` is `--no-vad`."""
+    action = next((each for each in _flags.values() if each.dest == keyword.name), None)
+    if action is None:
+        return str(keyword)
+    flag = action.option_strings[0]
+    if action.nargs == 0:
+        return action.option_strings[-1] if keyword.value is False else flag
+    return flag if keyword.value is None else f"{flag} {keyword.value}"
 
 
 def advise_in_terms_of(flags: Mapping[str, argparse.Action]) -> None:
@@ -78,13 +88,12 @@ def _fit_to_terminal(text: str) -> str:
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
+        values = record.args if isinstance(record.args, tuple) else ()
+        message = fill(str(record.msg), values, _spell) if values else record.getMessage()
         if record.levelno <= logging.DEBUG:
             say(f"debug: {message}")
-        elif record.levelno < logging.WARNING:
-            say(in_flags(message, _flags))
         else:
-            say(f"warning: {in_flags(message, _flags)}")
+            say(message if record.levelno < logging.WARNING else f"warning: {message}")
 
 
 @contextmanager
@@ -144,8 +153,7 @@ def _discard(stream: TextIO) -> None:
 class ProgressBars:
     """An `on_progress`: a bar on a terminal, else a line for each slow step."""
 
-    def __init__(self, title: str = "") -> None:
-        self.title = title
+    def __init__(self) -> None:
         self._shown: object = None
 
     def __call__(self, progress: Progress) -> None:
@@ -163,7 +171,7 @@ class ProgressBars:
             _bar, self._shown = _new_bar(stage), stage
         _bar.n = round(progress.done)
         _bar.total = None if progress.total is None else round(progress.total)
-        _bar.set_description_str(detail or self.title)
+        _bar.set_description_str(detail)
 
     def close(self) -> None:
         global _bar

@@ -1,29 +1,38 @@
 """The transcription options as flags, for `run` and `listen`."""
 
 import argparse
+import logging
+import re
+from collections.abc import Collection
 from typing import Any
 
 from whisper_ane.cli.flags import add_option_flags, given_options
-from whisper_ane.cli.whisper_flags import with_implied_options
 from whisper_ane.common.files import read_text
 from whisper_ane.common.options import Number, options_of
-from whisper_ane.decoder.options import Hotwords
+from whisper_ane.output import read_replacements
+from whisper_ane.transcribe.options import TranscribeOptions
 
 # How --help groups the options. Any option that is not named here goes under "decoding".
 _GROUPS = {
     "what is said": """language task initial_prompt multilingual carry_initial_prompt
         condition_on_previous_text hotwords""",
+    "dictation": "dictation dictation_commands text_before text_after pattern choices replacements",
     "speakers": "diarize min_speakers max_speakers speaker_model",
     "audio": "vad channels track clip_timestamps",
     "word times": """word_timestamps prepend_punctuations append_punctuations
         hallucination_silence_threshold""",
 }
-# A file has its own sample rate, and the other two mean something else at a terminal.
-_NOT_FLAGS = {"sample_rate", "verbose", "temperature"}
+# A file has its own sample rate, `voices` stores voices, and two mean more at a terminal.
+_NOT_FLAGS = {"sample_rate", "voices", "verbose", "temperature"}
+_WHISPER_BEAM_SIZE = 5
+
+log = logging.getLogger(__name__)
 
 
-def add_transcription_flags(parser: argparse.ArgumentParser, definition: type) -> None:
-    remaining = [name for name in options_of(definition) if name not in _NOT_FLAGS]
+def add_transcription_flags(
+    parser: argparse.ArgumentParser, definition: type, without: Collection[str] = ()
+) -> None:
+    remaining = [name for name in options_of(definition) if name not in {*_NOT_FLAGS, *without}]
     for title, members in _GROUPS.items():
         names = [name for name in members.split() if name in remaining]
         remaining = [name for name in remaining if name not in names]
@@ -47,9 +56,15 @@ def given_transcription_options(arguments: argparse.Namespace, definition: type)
     given = given_options(arguments, definition)
     options = {name: value for name, value in given.items() if name not in _NOT_FLAGS}
     options["temperature"] = _temperatures(arguments)
-    if "hotwords" in options or arguments.hotwords_file:
-        options["hotwords"] = _hotwords(options.get("hotwords", []), arguments.hotwords_file)
-    return with_implied_options(options)
+    for name in options.keys() & {"hotwords", "choices"}:
+        options[name] = re.split("[,，、]", ",".join(options[name]))
+    for name in options.keys() & {"replacements", "dictation_commands"}:
+        options[name] = read_replacements(options[name])
+    if arguments.hotwords_file:
+        lines = read_text(arguments.hotwords_file).splitlines()
+        options["hotwords"] = [*options.get("hotwords", []), *lines]
+    _add_implied(options)
+    return options
 
 
 def _temperatures(arguments: argparse.Namespace) -> list[float]:
@@ -65,8 +80,15 @@ def _temperatures(arguments: argparse.Namespace) -> list[float]:
     return [round(first + step * attempt, 6) for attempt in range(retries + 1)]
 
 
-def _hotwords(flag_values: list[str], path: str | None) -> list[str]:
-    phrases = [phrase for text in flag_values for phrase in Hotwords().parse("hotwords", text)]
-    if path is not None:
-        phrases += [line for line in read_text(path).splitlines() if line.strip()]
-    return phrases
+def _add_implied(options: dict[str, Any]) -> None:
+    """As in openai-whisper, a flag brings what it depends on, where the API would ask for it."""
+
+    def is_set(name: str) -> bool:
+        return options_of(TranscribeOptions)[name].parse(options.get(name)) is not None
+
+    if is_set("patience"):
+        options.setdefault("beam_size", _WHISPER_BEAM_SIZE)
+    needs_words = is_set("hallucination_silence_threshold")
+    if needs_words and not options.setdefault("word_timestamps", True):
+        log.warning("--hallucination-silence-threshold has no effect without --word-timestamps.")
+        del options["hallucination_silence_threshold"]

@@ -11,9 +11,12 @@ import json
 import logging
 import os
 import re
+import shutil
 import sqlite3
 import sys
+import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -43,7 +46,8 @@ _TABLES = """
     CREATE TABLE IF NOT EXISTS files (path TEXT PRIMARY KEY, record TEXT);
     CREATE TABLE IF NOT EXISTS digests (stamp TEXT PRIMARY KEY, digest TEXT);
 """
-_KEPT = re.compile(r"\.kept-\d{8}-\d{6}(-\d+)?(\.[^.]*)?$")
+_KEPT = re.compile(r"\.kept-\d{8}-\d{6}(?:-\d+)?(?=(?:\.[^.]*)?$)")
+_LONGEST_STEM = 200  # bytes of a kept copy's name, before its date
 _QUICK_TO_HASH = 1 << 20  # bytes
 
 log = logging.getLogger(__name__)
@@ -67,14 +71,18 @@ def write_guarded(
     overwrite: bool = False,
     has_edits: bool = False,
     notes: Mapping[str, Any] | None = None,
+    keep_apart: bool = False,
 ) -> Path | None:
-    """Writes a file whole. Returns the name under which an earlier one was kept, if any."""
+    """Writes a file whole. Returns the name under which an earlier one was kept, if any.
+
+    That is beside it, or with `keep_apart` in our home folder.
+    """
     record = Record(source, hashlib.sha256(content).hexdigest(), has_edits, notes or {})
     kept = None
 
     def put_in_place(draft: Path, target: Path) -> None:
         nonlocal kept
-        kept = _replace(draft, target, record, overwrite, as_path(path))
+        kept = _replace(draft, target, record, overwrite, as_path(path), keep_apart)
 
     write_output(path, content, put_in_place)
     return kept
@@ -103,9 +111,10 @@ def record_of(path: StrPath) -> Record | None:
     return Record(rows[0][0]) if rows else None
 
 
-def is_unchanged(path: Path, record: Record | None) -> bool:
-    """Whether the file is known to be as we wrote it."""
-    return record is not None and record.digest is not None and record.digest == _digest(path)
+def holds_edits(path: Path) -> bool:
+    """Whether a file may hold a user's own text, which is so unless we know better."""
+    record = record_of(path)
+    return record is None or record.has_edits or record.digest != _digest(path)
 
 
 def can_keep_records() -> bool:
@@ -115,6 +124,24 @@ def can_keep_records() -> bool:
 
 def is_kept_copy(path: Path) -> bool:
     return bool(_KEPT.search(path.name))
+
+
+class KeptCopies:
+    """Those of earlier runs. Each folder is listed once."""
+
+    def __init__(self) -> None:
+        self._folders: dict[Path, dict[str, list[Path]]] = {}
+
+    def put_away(self, output: Path) -> None:
+        """Moves an output's copies into our home folder."""
+        if output.parent not in self._folders:
+            by_name = self._folders.setdefault(output.parent, defaultdict(list))
+            for copy in filter(is_kept_copy, output.parent.glob("*.kept-*")):
+                by_name[_KEPT.sub("", copy.name)].append(copy)
+        name = shortened(output.stem, _LONGEST_STEM) + output.suffix
+        for copy in self._folders[output.parent].pop(name, []):
+            if (place := _moved_home(copy)) != copy:
+                log.warning("%s may hold what is now left out, so it is moved to %s.", copy, place)
 
 
 def source_digest(path: StrPath) -> str | None:
@@ -137,7 +164,9 @@ def source_digest(path: StrPath) -> str | None:
     return digest
 
 
-def _replace(draft: Path, target: Path, new: Record, overwrite: bool, shown: Path) -> Path | None:
+def _replace(
+    draft: Path, target: Path, new: Record, overwrite: bool, shown: Path, keep_apart: bool = False
+) -> Path | None:
     """In this order, a kill at any point leaves no file with another source's record."""
     if target.is_dir() and not draft.is_dir():
         raise IsADirectoryError(0, "It is a folder")
@@ -147,9 +176,11 @@ def _replace(draft: Path, target: Path, new: Record, overwrite: bool, shown: Pat
             old = record_of(target)
             if not overwrite and (reason := _reason_to_keep(target, old, new)):
                 kept = _keep(target)
+                kept = _moved_home(kept) if keep_apart else kept
+                is_beside = kept.parent == target.parent and not shown.is_symlink()
                 log.warning(
                     "%s %s, so it is kept as %s. %s replaces such files.",
-                    shown, reason, kept if shown.is_symlink() else shown.with_name(kept.name),
+                    shown, reason, shown.with_name(kept.name) if is_beside else kept,
                     Keyword("overwrite", True),
                 )  # fmt: skip
             elif old is None or old.source != new.source:
@@ -163,24 +194,36 @@ def _reason_to_keep(target: Path, old: Record | None, new: Record) -> str | None
     digest = _digest(target)
     if old is None or old.digest is None:
         return None if digest == new.digest else "was there before, and may hold your own work"
-    if old.source != new.source:
+    if old.source not in (None, new.source):
         return "was made from another source"
     if digest == new.digest:
         return None
     if digest != old.digest:
         return "was changed after it was written"
-    if new.source is None:
+    if old.source is None:
         return "may have been made from another source"
     return "was made from your own text" if old.has_edits and not new.has_edits else None
 
 
 def _keep(target: Path) -> Path:
-    stem, moment = shortened(target.stem, 200), time.strftime("%Y%m%d-%H%M%S")
+    stem, moment = shortened(target.stem, _LONGEST_STEM), time.strftime("%Y%m%d-%H%M%S")
     endings = (f"{moment}-{number}" if number > 1 else moment for number in count(1))
     names = (target.with_name(f"{stem}.kept-{each}{target.suffix[:16]}") for each in endings)
     kept = next(name for name in names if not os.path.lexists(name))
     target.rename(kept)
     return kept
+
+
+def _moved_home(copy: Path) -> Path:
+    """Into a folder that only its owner can read."""
+    try:
+        (home() / "kept").mkdir(parents=True, exist_ok=True)
+        folder = tempfile.mkdtemp(prefix="", dir=home() / "kept")
+        return Path(shutil.move(copy, folder))
+    except OSError as error:
+        message = "%s may hold what is now left out, and cannot be moved (%s). Do not share it."
+        log.warning(message, copy, error.strerror)
+        return copy
 
 
 @contextmanager

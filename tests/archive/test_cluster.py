@@ -11,7 +11,8 @@ from subprocess import DEVNULL
 import pytest
 
 from scripts.speech_set import write_wav
-from tests.support import ROOT, THANKS, join, start, until, words
+from tests.support import COMMAND, ROOT, THANKS, join, start, until, words
+from whisper_ane.archive import cluster_worker
 
 FILES = 200
 FLAGS = "-f txt,json --language en"
@@ -42,7 +43,11 @@ def cluster(tmp_path):
 
 
 @pytest.mark.slow
-def test_200_files_and_a_killed_worker(transcribe, cluster, make, texts_in, tmp_path):
+def test_200_files_a_killed_worker_and_a_killed_client(
+    transcribe, tiny_ggml, cluster, make, texts_in, tmp_path
+):
+    from distributed import Client
+
     address, workers = cluster
     make("in/bad.mp3", "not audio")
     for number in range(FILES):
@@ -71,6 +76,19 @@ def test_200_files_and_a_killed_worker(transcribe, cluster, make, texts_in, tmp_
     assert tables[0] == tables[1]
     loads = re.findall(r"Process (\d+) loaded the model at", shared.stderr)
     assert sorted(map(int, loads)) == sorted(worker.pid for worker in workers)
+
+    # The worker lets go of its model even if the client is killed.
+    with Client(address) as client:
+        line = ["run", "in", "--model", tiny_ggml, "--encoder", "cpu", "--cluster", address]
+
+        def models():
+            return sum(client.run(lambda: len(cluster_worker._models)).values())
+
+        assert models() == 0
+        with start(*COMMAND, *line, cwd=tmp_path) as process:
+            until(models)
+            process.kill()
+        until(lambda: models() == 0)
 
     missing = transcribe("in/000.wav --model nonesuch --cluster", address, status=1)
     assert "There is no model 'nonesuch'" in missing.stderr

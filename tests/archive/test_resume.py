@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 import shutil
 import signal
@@ -20,13 +21,17 @@ from tests.support import (
     until,
     words,
 )
+from whisper_ane.archive.resume import changed_options
+from whisper_ane.common.options import Switch, options_of
 from whisper_ane.transcribe.journal import Journal
+from whisper_ane.transcribe.options import TranscribeOptions
 
 pytestmark = pytest.mark.slow
 
 WINDOWS = 8
 FLAGS = "talk.wav -f json,srt --timings"
-# Journals as release 0.1.0 left them after Ctrl-C, with its flags and its model's identity.
+# Journals as release 0.1.0 left them after Ctrl-C, with its flags and its model's identity. The
+# first three have its older key. The last was made with --batch-size 1.
 RELEASED = json.loads((ROOT / "tests/data/interrupted-runs-0.1.0.json").read_text())
 
 
@@ -112,6 +117,32 @@ def test_after_a_full_disk(transcribe, tiny_ggml, tmp_path, talk):
     assert take_outputs(tmp_path) == expected
 
 
+def test_a_killed_folder_goes_on_with_the_batch_under_way(transcribe, tiny_ggml, tmp_path):
+    (tmp_path / "in").mkdir()
+    shutil.copy(THANKS, tmp_path / "in/a.flac"), shutil.copy(WEATHER, tmp_path / "in/c.flac")
+    write_wav(tmp_path / "in/b.wav", join(TRAIN, 26, WEATHER, 26, TRAIN, 26, THANKS))
+    flags = "in -o out -f txt --no-vad --timings"
+    line = f"run --model {tiny_ggml} --encoder cpu --threads 1 {flags}"
+    with start(*COMMAND, *line.split(), cwd=tmp_path) as process:
+        until(lambda: (tmp_path / "out/a.txt").exists())
+        until(lambda: "==> in/b.wav" in process.stderr.readline())
+        process.kill()
+    done = transcribe(flags, "--batch-size 2").stderr
+    assert "Skipping in/a.flac" in done and "Resuming in/b.wav" in done
+    assert ": 0 windows" in done.partition("Resuming in/c.flac")[2]
+    assert sorted(os.listdir(tmp_path / "out")) == ["a.txt", "b.txt", "c.txt"]
+    assert words((tmp_path / "out/c.txt").read_text()) == WEATHER_WORDS
+
+
+def test_every_option_that_changes_results_changes_the_key():
+    others = {"temperature": 0.3, "language": "de", "task": "translate", "channels": "separate"}
+    others |= {"replacements": {"a": "b"}, "voices": {"a": "b"}, "max_initial_timestamp": 2}
+    for name, option in options_of(TranscribeOptions).items():
+        value = others.get(name, not option.default if isinstance(option.kind, Switch) else "1")
+        is_in_key = bool(changed_options({name: value}))
+        assert is_in_key == (name not in ("batch_size", "verbose", "voices")), name
+
+
 @pytest.mark.parametrize("change", ["input", "model", "option"])
 def test_a_change_starts_afresh(transcribe, interrupt, tiny_cpu_path, tmp_path, short_talk, change):
     interrupt()
@@ -121,12 +152,12 @@ def test_a_change_starts_afresh(transcribe, interrupt, tiny_cpu_path, tmp_path, 
     assert "Resuming" not in transcribe(FLAGS, *flags[change]).stderr
 
 
-def test_a_new_release_or_a_default_spelled_out_is_no_change(
+def test_a_new_release_a_batch_size_or_a_default_spelled_out_is_no_change(
     transcribe, interrupt, monkeypatch, short_talk
 ):
-    interrupt("--language English")
+    interrupt("--language English --batch-size 1")
     monkeypatch.setattr("whisper_ane.__version__", "9.0")
-    assert "Resuming" in transcribe(FLAGS, "-l en --vad --seed 0 --suppress-blank").stderr
+    assert "Resuming" in transcribe(FLAGS, "-l en --vad --seed 0 --batch-size 3").stderr
 
 
 @pytest.mark.parametrize("damage", [b"\xff\xfe", b"[]", b'{"channel": null, "state": 1}'])
@@ -138,12 +169,12 @@ def test_a_damaged_line_gives_a_message(transcribe, interrupt, tmp_path, short_t
     assert "is damaged" in done.stderr and words(done.stdout) == ["thank", "you", *WEATHER_WORDS]
 
 
-@pytest.mark.parametrize("run", RELEASED["runs"], ids=lambda run: run["flags"][:20])
+@pytest.mark.parametrize("run", RELEASED, ids=lambda run: run["flags"][:20])
 def test_a_journal_of_the_first_release_resumes(command, tiny, make, tmp_path, monkeypatch, run):
     # A model's identity and kernels vary with the machine, so take those of the recorded run.
-    for name, value in RELEASED["model"].items():
+    for name, value in run["model"].items():
         monkeypatch.setattr(tiny, name, value)
-    monkeypatch.setattr("whisper_ane.cli.run.open_model", lambda arguments: nullcontext(tiny))
+    monkeypatch.setattr("whisper_ane.cli.flags.load_named_model", lambda **_: nullcontext(tiny))
     journal = make(run["name"], run["journal"])
     done = command("run", ROOT / "tests/data/two-windows.opus", run["flags"], "--timings")
     assert "Resuming" in done.stderr and windows_of(done) == 1 and not journal.exists()

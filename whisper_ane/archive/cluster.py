@@ -1,4 +1,4 @@
-"""--cluster: files are sent to the workers of a Dask cluster, and results come back.
+"""Files are sent to the workers of a Dask cluster, and results come back.
 
 Audio travels inside each task, so the machines need no shared disk, and the scheduler can give a
 lost worker's files to another without asking for them again.
@@ -12,42 +12,47 @@ import time
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from whisper_ane.cli import cluster_worker
-from whisper_ane.cli.cluster_worker import Reply, Settings
-from whisper_ane.cli.inputs import STDIN
-from whisper_ane.common.errors import AudioError, OptionError, WhisperAneError
+from whisper_ane.archive import cluster_worker
+from whisper_ane.archive.cluster_worker import Message, Reply, Settings
+from whisper_ane.archive.inputs import STDIN
+from whisper_ane.common.control import Control
+from whisper_ane.common.errors import AudioError, Keyword, OptionError, WhisperAneError
 from whisper_ane.transcribe.results import Result
 
 MAX_BYTES_SENT = 2 * 10**9  # at any one time, which the scheduler holds in memory
 _FILES_PER_WORKER = 2  # one to work on, and the next
 _POLL_SECONDS = 1.0  # how soon a worker that joins is given files
 _NEEDS_PACKAGE = "The scheduler and every worker need this release of whisper-ane installed."
+_CLUSTER = Keyword("cluster")
 
 log = logging.getLogger(__name__)
 
 
 class Cluster:
-    def __init__(self, address: str, model: dict[str, Any], options: dict[str, Any]) -> None:
+    def __init__(
+        self, address: str, load: Callable[[], Any], options: dict[str, Any], control: Control
+    ) -> None:
         if not address.strip():  # Dask would start a cluster of its own
-            raise OptionError("--cluster needs an address, as `dask scheduler` prints it.")
+            raise OptionError("%s needs an address, as `dask scheduler` prints it.", _CLUSTER)
         try:
             import distributed
         except ImportError:
             raise WhisperAneError(
-                "--cluster needs the [cluster] extra. "
-                "In whisper-ane's checkout, run `pip install '.[cluster]'`."
+                "%s needs the [cluster] extra. "
+                "In whisper-ane's checkout, run `pip install '.[cluster]'`.",
+                _CLUSTER,
             ) from None
-        self._dask, self._address = distributed, address
-        self._settings = Settings(uuid.uuid4().hex, model, options, log.getEffectiveLevel())
+        self._dask, self._address, self._control = distributed, address, control
+        self._settings = Settings(uuid.uuid4().hex, load, options, log.getEffectiveLevel())
         self._running: dict[Any, int] = {}  # each unfinished future, and the bytes sent with it
         self._one_is_done = threading.Event()
-        self._said_once: set[str] = set()
+        self._said_once: set[Message] = set()
         # Dask logs its own tracebacks for the failures that are reported here in a line.
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         try:
@@ -59,6 +64,13 @@ class Cluster:
             ) from None
 
     def __enter__(self) -> "Cluster":
+        try:
+            run, client = self._settings.run, self._client.id
+            self._client.run_on_scheduler(cluster_worker.release_when_gone, run, client)
+        except Exception as error:
+            self._client.close()
+            message = f"The scheduler cannot take the work: {error!r}. {_NEEDS_PACKAGE}"
+            raise WhisperAneError(message) from None
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -73,6 +85,7 @@ class Cluster:
         unsent = deque(paths)
         sent: deque[tuple[str, Any]] = deque()  # with a future, or the error that kept it here
         while unsent or sent:
+            self._control.check()
             self._running = {task: size for task, size in self._running.items() if not task.done()}
             room = _FILES_PER_WORKER * self._count_workers()
             while unsent and len(self._running) < room and self._fits(unsent[0]):
@@ -85,10 +98,10 @@ class Cluster:
 
     def outcome(self, reply: Reply) -> Result:
         """Shows what the worker logged. Then returns its result, or raises its error."""
-        for level, message in reply.messages_about_model:
-            self._say_once(level, message)
-        for level, message in reply.messages:
-            log.log(level, "%s", message)
+        for message in reply.messages_about_model:
+            self._say_once(message)
+        for message in reply.messages:
+            log.log(message.level, message.text, *message.keywords)
         if isinstance(reply.outcome, WhisperAneError):
             raise reply.outcome
         return reply.outcome
@@ -101,7 +114,8 @@ class Cluster:
         except OSError:
             raise self._lost_scheduler() from None
         if count == 0:
-            self._say_once(logging.INFO, f"Waiting for a worker: `dask worker {self._address}`.")
+            text = f"Waiting for a worker: `dask worker {self._address}`."
+            self._say_once(Message(logging.INFO, text))
         return count
 
     def _fits(self, path: str) -> bool:
@@ -135,8 +149,8 @@ class Cluster:
         try:
             return future.result()
         except self._dask.KilledWorker:
-            cure = "Try it without --cluster, or give the workers more memory."
-            return Reply(AudioError(f"Each worker that was given {path} died. {cure}"))
+            message = "Each worker that was given %s died. Try without %s, or with more memory."
+            return Reply(AudioError(message, path, _CLUSTER))
         except self._dask.CancelledError:
             raise self._lost_scheduler() from None
         except Exception as error:
@@ -147,13 +161,13 @@ class Cluster:
     def _lost_scheduler(self) -> WhisperAneError:
         return WhisperAneError(
             f"The scheduler at {self._address} is gone, or has cancelled the work. "
-            "Run the command again with --skip-existing."
+            "Run the same again, and it goes on with the unfinished files."
         )
 
-    def _say_once(self, level: int, message: str) -> None:
+    def _say_once(self, message: Message) -> None:
         if message not in self._said_once:
             self._said_once.add(message)
-            log.log(level, "%s", message)
+            log.log(message.level, message.text, *message.keywords)
 
 
 def _size_of(path: str) -> int:
@@ -163,8 +177,10 @@ def _size_of(path: str) -> int:
 def _read(path: str) -> bytes:
     if _size_of(path) > MAX_BYTES_SENT:
         raise AudioError(
-            f"{path} is over {MAX_BYTES_SENT / 10**9:g} GB, too large to send to a cluster. "
-            "Run it without --cluster, or give its audio track alone."
+            "%s is over %g GB, too large to send. Run it without %s, or give only its audio.",
+            path,
+            MAX_BYTES_SENT / 10**9,
+            _CLUSTER,
         )
     try:
         return sys.stdin.buffer.read() if path == STDIN else Path(path).read_bytes()

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import THANKS, TRAIN, TRAIN_WORDS, WEATHER, WEATHER_WORDS, ffmpeg, words
-from whisper_ane.cli.inputs import find_inputs, name_key
+from whisper_ane.archive.inputs import find_inputs
+from whisper_ane.common.files import name_key
 
 
 def rows_of(path):
@@ -104,10 +105,12 @@ def test_a_recorder_that_uses_one_name_again_and_again(command, reader, make, te
     assert sorted(texts_in("out").values()) == ["One.\n", "Six.\n", "Two.\n"]
 
 
-def test_outputs_of_unknown_origin_count_as_done(command, reader, make, home):
-    make("a/x.wav"), make("out/x.txt"), make("home/outputs-1.sqlite", "damaged" * 100)
-    assert "1 skipped" in command("run a -o out -f txt --skip-existing").stderr
+def test_outputs_of_unknown_origin_count_as_done(command, reader, make, texts_in):
+    make("a/x.wav"), make("out/x.txt", "Mine.")
+    shown = command("run a -o out -f txt --skip-existing").stderr
+    assert "1 skipped" in shown and "by the files' names alone" in shown
     assert "1 done" in command("run a -o out -f txt,srt --skip-existing").stderr
+    assert texts_in("out").keys() == {"x.txt", "x.srt"} and texts_in("out")["x.txt"] == "Mine."
 
 
 def test_text_in_the_table_stays_text(command, reader, make):

@@ -1,0 +1,1 @@
+from tests.cli.fixtures import *  # noqa: F403
