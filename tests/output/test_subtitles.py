@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.output.helpers import cue_texts, cues, segment, spoken
 from whisper_ane import Result
-from whisper_ane.output.subtitles import width_of
+from whisper_ane.text.words import width_of
 
 
 @given(

@@ -3,18 +3,19 @@
 import math
 from collections.abc import Sequence
 
+from whisper_ane.output.spans import Span
+
 SHORTEST, LONGEST = 5 / 6, 7.0  # seconds, as broadcasters ask
 _FLICKER = 0.5  # a shorter gap is closed
 _LEAST = 0.01  # for a cue that has no room at all
-
-Span = tuple[float, float]
+_MEANT_OVERLAP = 0.25  # a shorter one is taken out
 
 
 def readable_times(spans: Sequence[Span], needed: Sequence[float], duration: float) -> list[Span]:
     """Grows each span into the pauses beside it, until it lasts the seconds that it needs."""
     starts, ends = [], [0.0]
     for start, end in spans:
-        starts.append(max(start, ends[-1]))
+        starts.append(start if ends[-1] - start > _MEANT_OVERLAP else max(start, ends[-1]))
         ends.append(max(end, starts[-1] + _LEAST))
     del ends[0]
     starts.append(duration or math.inf)

@@ -10,6 +10,7 @@ from whisper_ane.text.words import RIGHT_TO_LEFT_MARK, is_right_to_left
 from whisper_ane.transcribe.results import Result
 
 _MARKDOWN_MARKS = regex.compile(r"[\\`*_\[\]<>&~|#$]")
+_LINE_START_MARK = regex.compile(r"(?<=\n)(?=[-+=:])|(?<=\n\d+)(?=[.)])")
 _NOT_IN_XML = regex.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _R, _L = r"\p{Bidi_Class=R}\p{Bidi_Class=AL}", r"\p{Bidi_Class=L}"
 # Words in the other direction than their paragraph's, with the spaces and marks between them.
@@ -29,9 +30,10 @@ def markdown(result: Result) -> str:
     for paragraph in make_paragraphs(result.segments, result.language):
         # Viewers take a paragraph's direction from its first letter, which may be a label's.
         mark = RIGHT_TO_LEFT_MARK * paragraph.is_right_to_left
-        # The text never begins a line, where more marks would mean something.
         who = f"**{mark}{escape(paragraph.who)}{mark}** " if paragraph.who else mark
-        blocks.append(f"{who}({paragraph.time}) {escape(paragraph.text)}")
+        text = _LINE_START_MARK.sub(r"\\", escape(paragraph.text))
+        text = regex.sub(r"(?<!\n)\n(?!\n)", "\\\\\n", text)  # a line break that was dictated
+        blocks.append(f"{who}({paragraph.time}) {text}")
     return "\n\n".join(blocks) + "\n"
 
 

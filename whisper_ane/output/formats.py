@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, Literal, Unpack, get_args, overload
 
 from whisper_ane.audio.source import Audio
@@ -19,8 +19,9 @@ from whisper_ane.output.documents import markdown, word_document
 from whisper_ane.output.edits import with_edits
 from whisper_ane.output.layout import Layout, LayoutOptions
 from whisper_ane.output.page import page
-from whisper_ane.output.paragraphs import title_of
+from whisper_ane.output.paragraphs import plain_text, title_of
 from whisper_ane.output.subtitles import Cue, Piece, make_cues
+from whisper_ane.text.words import RIGHT_TO_LEFT_MARK, is_right_to_left
 from whisper_ane.transcribe.results import Result, Segment, Turn
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,8 @@ _JOINER = "\u2060"  # invisible; it breaks up markup in the formats that have no
 
 
 def line_of(segment: Segment) -> str:
-    return segment.label + " ".join(segment.text.split())
+    """Only dictated text has line breaks."""
+    return segment.label + plain_text([segment]).removesuffix("\n")
 
 
 def clock(seconds: float, decimal: str = ".") -> str:
@@ -38,6 +40,8 @@ def clock(seconds: float, decimal: str = ".") -> str:
 
 
 def _txt(result: Result, layout: Layout) -> str:
+    if result.segments and all("dictated" in s and not s.who for s in result.segments):
+        return plain_text(result.segments).rstrip() + "\n"
     return "".join(line_of(segment) + "\n" for segment in result.segments)
 
 
@@ -99,9 +103,8 @@ def _lrc(result: Result, layout: Layout) -> str:
 
     lines = []
     for segment, after in zip(result.segments, [*result.segments[1:], None], strict=False):
-        lines.append(
-            stamp(segment.start) + re.sub(r"([\[<])(?=\d)", rf"\1{_JOINER}", line_of(segment))
-        )
+        text = " ".join(line_of(segment).split())
+        lines.append(stamp(segment.start) + re.sub(r"([\[<])(?=\d)", rf"\1{_JOINER}", text))
         if after is None or after.start - segment.end > 1:
             lines.append(stamp(segment.end))  # clears the display
     return "".join(line + "\n" for line in lines)
@@ -113,13 +116,13 @@ def _showings(
     def text(cue: Cue, current: Piece | None = None) -> str:
         def show(piece: Piece) -> str:
             body = escape(piece.text.strip())
-            return " " * piece.text.startswith(" ") + (
-                f"<u>{body}</u>" if piece is current else body
-            )
+            space = piece.text[0] if piece.text[0].isspace() else ""
+            return space + (f"<u>{body}</u>" if piece is current else body)
 
-        return "\n".join("".join(map(show, line)).strip() for line in cue.lines)
+        lines = ("".join(map(show, line)).strip() for line in cue.lines)
+        return "\n".join(map(_directed, lines, repeat(cue)))
 
-    for cue in make_cues(result.segments, layout, result.duration):
+    for cue in make_cues(result, layout):
         if not layout.highlight_words:
             yield cue.start, cue.end, text(cue)
             continue
@@ -128,6 +131,16 @@ def _showings(
         for piece, (start, end) in zip(pieces, pairwise(changes), strict=True):
             if end - start >= 0.001:
                 yield start, end, text(cue, piece)
+
+
+def _directed(line: str, cue: Cue) -> str:
+    """Players take a line's direction from its first letter, which may be a name's or a label's."""
+    if line.isascii():
+        return line
+    said = "".join(piece.text for pieces in cue.lines for piece in pieces)
+    first = next(filter(str.isalpha, line), "")
+    needs_mark = is_right_to_left(re.sub(r"^\[.*?\]", "", said)) and not is_right_to_left(first)
+    return RIGHT_TO_LEFT_MARK * needs_mark + line
 
 
 def _srt(result: Result, layout: Layout) -> str:

@@ -25,7 +25,7 @@ class LayoutOptions(TypedDict, total=False):
     ]
     max_cps: Annotated[
         float | None,
-        Option(20, Number(1), "characters a second that pauses are used to keep within"),
+        Option(20, Number(1), "columns a second that pauses are used to keep within"),
     ]
 
 

@@ -12,7 +12,7 @@ from whisper_ane.common.errors import Keyword
 from whisper_ane.output.paragraphs import Paragraph, make_paragraphs, talk_shares, title_of
 from whisper_ane.output.playback import find_recording, mp3
 from whisper_ane.text.words import is_right_to_left
-from whisper_ane.transcribe.results import Result, Word
+from whisper_ane.transcribe.results import Result, Segment, Word
 from whisper_ane.transcribe.retiming import whole_words
 
 DOUBTFUL = 0.5  # a word's probability
@@ -60,10 +60,15 @@ def _sound(result: Result, audio: Audio | None) -> bytes:
 
 def _paragraph(paragraph: Paragraph, name: str) -> str:
     time = f'<button data-start="{paragraph.start:.2f}">{paragraph.time}</button>'
-    words = "".join(_word(word) for segment in paragraph.segments for word in whole_words(segment))
+    words = "".join(map(_words, paragraph.segments)).strip().replace("\n", "<br>")
     direction = "rtl" if paragraph.is_right_to_left else "ltr"
     attributes = f'lang="{html.escape(paragraph.language or "")}" dir="{direction}"'
     return f"<section {attributes}><h2>{name}{time}</h2><p>{words}</p></section>"
+
+
+def _words(segment: Segment) -> str:
+    words = "".join(map(_word, whole_words(segment))) + segment.text[len(segment.text.rstrip()) :]
+    return words if "dictated" in segment else words.replace("\n", " ")
 
 
 def _word(word: Word) -> str:
@@ -71,4 +76,5 @@ def _word(word: Word) -> str:
     if word["probability"] < DOUBTFUL:
         note = f"{word.probability:.0%} sure" if word.spoken else "not spoken"
         attributes += f' class="doubtful" title="{note}"'
-    return f"{' ' * text[:1].isspace()}<span {attributes}>{html.escape(text.strip())}</span>"
+    space = text[: len(text) - len(text.lstrip())]
+    return f"{space}<span {attributes}>{html.escape(text.strip())}</span>"

@@ -1,7 +1,8 @@
 """What the documents and the page show: a title, who spoke how long, and paragraphs."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,12 @@ _WITHOUT_FULL_STOPS = ("th", "lo")
 
 def title_of(result: Result) -> str:
     return " ".join(Path(result.audio or "").stem.split()) or "Transcript"
+
+
+def plain_text(segments: Iterable[Segment]) -> str:
+    """With single spaces. Only line breaks that were dictated stay."""
+    text = "".join(s.text if "dictated" in s else re.sub(r"\s", " ", s.text) for s in segments)
+    return "\n".join(" ".join(line.split()) for line in text.split("\n"))
 
 
 def short_clock(seconds: float) -> str:
@@ -67,7 +74,7 @@ class Paragraph:
 
     @property
     def text(self) -> str:
-        return " ".join("".join(segment.text for segment in self.segments).split())
+        return plain_text(self.segments).strip()
 
     @property
     def is_right_to_left(self) -> bool:
@@ -77,6 +84,8 @@ class Paragraph:
         last = self.segments[-1]
         if (segment.who, segment.language) != (last.who, last.language) or self.width >= _LONGEST:
             return True
+        if "dictated" in last:
+            return last.text.endswith("\n\n") or segment.text.startswith("\n\n")
         pause = max(0.0, segment.start - last.end)
         if not any(self.width >= least and pause >= wait for least, wait in _ENDINGS):
             return False

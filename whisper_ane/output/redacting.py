@@ -19,9 +19,10 @@ from whisper_ane.transcribe.retiming import whole_words
 # that was not written down.
 _MARGIN, _LONGEST_PAUSE = 0.15, 3.0
 # Any other key may repeat the text, as WhisperX's "chars" does.
-_SEGMENT_KEYS = {*Segment.__annotations__, "words", "speaker", "channel", "language", "scripted"}
+_SEGMENT_KEYS = {*Segment.__annotations__, "words", "speaker", "channel", "language"}
+_SEGMENT_KEYS |= {"dictated", "scripted"}
 _WORD_KEYS = {*Word.__annotations__, "speaker", "spoken"}
-_LABEL = regex.compile(r"SPEAKER_\d\d")
+_LABEL, _SPACES = regex.compile(r"SPEAKER_\d\d"), regex.compile(r"\s+")
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +38,11 @@ def redact(result: Result, what: str | Sequence[str] = "numbers") -> Result:
 def redacted(result: Result, redactor: Redactor) -> Result:
     result = with_edits(result)
     languages = _languages(result, redactor)
-    words = [list(map(_plain, whole_words(segment))) for segment in result.segments]
+    words = list(map(_plain_words, result.segments))
     hidden = _hidden_characters(result.segments, words, redactor, languages)
     segments, spoken, heard = [], [], []
     for segment, own, positions in zip(result.segments, words, hidden, strict=True):
-        shown = list(_without(own, positions))
+        shown = _without(own, positions)
         for word, is_hidden in shown:
             # Without word times, it could be anywhere in the segment.
             timed = word if segment.words else segment
@@ -80,9 +81,16 @@ def _languages(result: Result, redactor: Redactor) -> frozenset[str]:
     return named | {"en"} if named else NUMBER_LANGUAGES  # a translation is in English
 
 
-def _plain(word: Word) -> Word:
-    text = regex.sub(r"\s+", " ", unicodedata.normalize("NFC", word["word"]))
-    return Word._with_keys({key: word[key] for key in word if key in _WORD_KEYS} | {"word": text})
+def _plain_words(segment: Segment) -> list[Word]:
+    """In NFC, with single spaces. Line breaks that were dictated stay."""
+    words = whole_words(segment)
+    words[-1].word += segment.text[len(segment.text.rstrip()) :] if "dictated" in segment else ""
+    for word in words:
+        text = unicodedata.normalize("NFC", word["word"])
+        word["word"] = text if "dictated" in segment else _SPACES.sub(" ", text)
+        for key in word.keys() - _WORD_KEYS:
+            del word[key]
+    return words
 
 
 def _hidden_characters(
@@ -120,7 +128,7 @@ def _marked(text: str, hidden: set[int]) -> list[str]:
     return cells
 
 
-def _without(words: Sequence[Word], hidden: set[int]) -> Iterator[tuple[Word, bool]]:
+def _without(words: Sequence[Word], hidden: set[int]) -> list[tuple[Word, bool]]:
     """Each word, and whether it holds a mark. The words under one mark become one."""
     texts = [word["word"] for word in words]
     cells, shown = _marked("".join(texts), hidden), []
@@ -133,7 +141,7 @@ def _without(words: Sequence[Word], hidden: set[int]) -> Iterator[tuple[Word, bo
             shown.append((Word._with_keys({**word, "word": text, "probability": 1.0}), True))
         else:
             shown[-1][0].update(word=shown[-1][0].word + text, end=word.end)
-    yield from shown
+    return shown
 
 
 def _new_names(result: Result, clean: Callable[[str], str]) -> dict[str, str]:

@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from whisper_ane.output.cue_times import LONGEST, SHORTEST, readable_times
 from whisper_ane.output.layout import Layout
-from whisper_ane.text.words import ends_sentence, graphemes, is_abbreviation, width_of
-from whisper_ane.transcribe.results import Segment, Word
+from whisper_ane.output.line_breaks import BOUND, SENTENCE, break_costs
+from whisper_ane.text.words import graphemes, width_of
+from whisper_ane.transcribe.results import Result, Segment, Word
 from whisper_ane.transcribe.retiming import spread, whole_words
 
 _PAUSE = 0.8  # seconds of silence that no subtitle spans
-_LONGEST_RUN = 60  # seconds; it bounds the search for breaks in text without punctuation
-_CLAUSE_END = re.compile(r"[,;:—，、；：،]\W*$")
-_LEADS_ON = frozenset({"a", "an", "the", "of", "to", "in", "and"})
+_LONG_PAUSE = 1.5  # the same between words that belong together
+_SPACES = re.compile(r"[^\S\u00a0\u2007\u202f]+")  # but for those that forbid a break
 
 
 class Piece(NamedTuple):
@@ -23,6 +23,8 @@ class Piece(NamedTuple):
     text: str
     start: float
     end: float
+    width: int  # with that space
+    cost: float  # of a break before it
 
 
 class Cue(NamedTuple):
@@ -31,110 +33,118 @@ class Cue(NamedTuple):
     lines: list[list[Piece]]
 
 
-def _text(pieces: Sequence[Piece]) -> str:
-    return "".join(piece.text for piece in pieces).strip()
+def make_cues(result: Result, layout: Layout) -> list[Cue]:
+    """Only cues of different channels, or of segments that overlap, are shown at once."""
+    cues = []
+    for channel in dict.fromkeys(segment.channel for segment in result.segments):
+        segments = [segment for segment in result.segments if segment.channel == channel]
+        own = list(_cues_of_channel(segments, result.language, layout))
+        widths = (sum(map(_width, cue.lines)) + len(cue.lines) - 1 for cue in own)
+        needed = [width / layout.max_cps if layout.max_cps else 0.0 for width in widths]
+        times = readable_times([(cue.start, cue.end) for cue in own], needed, result.duration)
+        cues += [Cue(*span, cue.lines) for cue, span in zip(own, times, strict=True)]
+    return sorted(cues, key=lambda cue: cue.start)
 
 
-def _width(pieces: Sequence[Piece]) -> int:
-    return width_of(_text(pieces))
+def _cues_of_channel(
+    segments: Sequence[Segment], language: str | None, layout: Layout
+) -> Iterator[Cue]:
+    """A script's line keeps to itself, and its words that were never said get no cue."""
+
+    def kind(segment: Segment) -> tuple[str, str | None, int | None]:
+        line = id(segment) if segment.get("scripted") else None
+        return segment.label.strip(), segment.language or language, line
+
+    for (label, its_language, line), turn in groupby(segments, kind):
+        words = [word for segment in turn for word in whole_words(segment) if word.spoken]
+        if pieces := list(_pieces(words, its_language, layout.width)):
+            is_one = line and pieces[-1].end - pieces[0].start <= LONGEST
+            for run in [pieces] if is_one else _sentences(pieces):
+                yield from _split(run, label, layout)
 
 
-def _pieces(segment: Segment, width: int) -> Iterator[Piece]:
-    for word in whole_words(segment):
-        for part in _fitted(word, width):
-            yield Piece(part.word, part.start, part.end)
+def _pieces(words: Sequence[Word], language: str | None, width: int) -> Iterator[Piece]:
+    texts = [_SPACES.sub(" ", word["word"]) for word in words]
+    for word, text, cost in zip(words, texts, break_costs(texts, language), strict=False):
+        if (own := width_of(text)) <= width:
+            yield Piece(text, word["start"], word["end"], own, cost)
+            continue
+        # A word that is wider than a line is broken between its graphemes.
+        parts = [""]
+        for grapheme in graphemes(text):
+            if parts[-1].strip() and width_of((parts[-1] + grapheme).strip()) > width:
+                parts.append("")
+            parts[-1] += grapheme
+        for at, part in enumerate(spread(parts, [word])):
+            yield Piece(part.word, part.start, part.end, width_of(part.word), 0.0 if at else cost)
 
 
-def _fitted(word: Word, width: int) -> list[Word]:
-    """A word that is wider than a line is broken between its graphemes."""
-    parts = [""]
-    for grapheme in graphemes(re.sub(r"\s+", " ", word.word)):
-        if parts[-1].strip() and width_of((parts[-1] + grapheme).strip()) > width:
-            parts.append("")
-        parts[-1] += grapheme
-    return spread(parts, [word])
-
-
-def _break_cost(pieces: Sequence[Piece], at: int) -> float:
-    """Low after punctuation, in a pause and near the middle."""
-    before, after = pieces[at - 1], pieces[at]
-    left, right = _width(pieces[:at]), _width(pieces[at:])
-    cost = abs(left - right) / max(1, left + right) - min(after.start - before.end, 0.3)
-    if ends_sentence(before.text, after.text):
-        return cost - 0.8
-    if _CLAUSE_END.search(before.text):
-        return cost - 0.6
-    if is_abbreviation(before.text) or before.text.endswith("."):
-        return cost + 0.8
-    is_inside_word = not after.text.startswith(" ")  # or may be, in a script without spaces
-    return cost + 0.3 * (is_inside_word or before.text.strip().lower() in _LEADS_ON)
-
-
-def _wrap(pieces: Sequence[Piece], layout: Layout) -> list[list[Piece]]:
-    """As few lines as can be; two are balanced."""
-
-    def fits(line: Sequence[Piece]) -> bool:
-        most_words = layout.max_words_per_line or len(line)
-        return _width(line) <= layout.width and len(line) <= most_words
-
-    lines: list[list[Piece]] = []
-    for piece in pieces:
-        if lines and fits([*lines[-1], piece]):
-            lines[-1].append(piece)
-        else:
-            lines.append([piece])
-    if len(lines) == 2:
-        breaks = [at for at in range(1, len(pieces)) if fits(pieces[:at]) and fits(pieces[at:])]
-        at = min(breaks, key=lambda at: _break_cost(pieces, at), default=len(lines[0]))
-        return [list(pieces[:at]), list(pieces[at:])]
-    return lines
+def _sentences(pieces: list[Piece]) -> Iterator[list[Piece]]:
+    """Also cut at pauses, and where the time steps back. A brief sentence stays with the next."""
+    run = [pieces[0]]
+    for piece in pieces[1:]:
+        pause = piece.start - run[-1].end
+        is_over = piece.cost == SENTENCE and run[-1].end - run[0].start >= SHORTEST
+        if is_over or not -0.1 < pause < (_LONG_PAUSE if piece.cost == BOUND else _PAUSE):
+            yield run
+            run = []
+        run.append(piece)
+    yield run
 
 
 def _split(pieces: list[Piece], label: str, layout: Layout) -> Iterator[Cue]:
     start, end = pieces[0].start, pieces[-1].end
-    shown = pieces
-    if label:
-        shown = [Piece(label, start, start), pieces[0]._replace(text=" " + pieces[0].text.lstrip())]
-        shown += pieces[1:]
-    lines = _wrap(shown, layout)
-    if len(pieces) == 1 or (len(lines) <= layout.lines and end - start <= LONGEST):
-        yield Cue(start, min(end, start + LONGEST), lines)
-        return
-    at = min(range(1, len(pieces)), key=lambda at: _break_cost(pieces, at))
+    could_fit = _width(pieces) < layout.lines * (layout.width + 1) and end - start <= LONGEST
+    if could_fit or len(pieces) == 1:
+        shown = pieces
+        if label:
+            text = " " + pieces[0].text.lstrip()
+            first = pieces[0]._replace(text=text, width=width_of(text), cost=1.0)
+            shown = [Piece(label, start, start, width_of(label), 0.0), first, *pieces[1:]]
+        lines = _wrap(shown, layout)
+        if len(lines) <= layout.lines or len(pieces) == 1:
+            yield Cue(start, min(end, start + LONGEST), lines)
+            return
+    at = _best_break(pieces, range(1, len(pieces)))
     yield from _split(pieces[:at], label, layout)
     yield from _split(pieces[at:], label, layout)
 
 
-def _sentences(pieces: list[Piece]) -> Iterator[list[Piece]]:
-    """Also cut at pauses. A sentence too brief to read stays with the next."""
-    run: list[Piece] = []
-    for piece in pieces:
-        if run:
-            length, last = run[-1].end - run[0].start, run[-1]
-            is_over = ends_sentence(last.text, piece.text) and length >= SHORTEST
-            if is_over or piece.start - last.end >= _PAUSE or length > _LONGEST_RUN:
-                yield run
-                run = []
-        run.append(piece)
-    if run:
-        yield run
+def _wrap(pieces: list[Piece], layout: Layout) -> list[list[Piece]]:
+    """As few lines as can be; two are balanced."""
+    most_words = layout.max_words_per_line or len(pieces)
+
+    def fits(line: Sequence[Piece]) -> bool:
+        return len(line) <= most_words and _width(line) <= layout.width
+
+    lines = [[pieces[0]]]
+    for piece in pieces[1:]:
+        line = [*lines.pop(), piece]
+        if fits(line):
+            lines.append(line)
+            continue
+        free = (at for at in range(len(line) - 1, 0, -1) if line[at].cost < BOUND)
+        at = next(free, len(line) - 1)
+        if len(line) > most_words or not fits(line[at:]):
+            at = len(line) - 1
+        lines += [line[:at], line[at:]]
+    if len(lines) == 2:
+        breaks = [at for at in range(1, len(pieces)) if fits(pieces[:at]) and fits(pieces[at:])]
+        at = _best_break(pieces, breaks or [len(lines[0])])
+        return [pieces[:at], pieces[at:]]
+    return lines
 
 
-def _cues_of_channel(segments: Sequence[Segment], layout: Layout) -> Iterator[Cue]:
-    for label, turn in groupby(segments, lambda segment: segment.label.strip()):
-        pieces = [piece for segment in turn for piece in _pieces(segment, layout.width)]
-        for sentence in _sentences(pieces):
-            yield from _split(sentence, label, layout)
+def _width(pieces: Sequence[Piece]) -> int:
+    return sum(piece.width for piece in pieces) - pieces[0].text[0].isspace()
 
 
-def make_cues(segments: Sequence[Segment], layout: Layout, duration: float = 0.0) -> list[Cue]:
-    """Only cues of different channels overlap. A script's lines that were never said get none."""
-    spoken = [s for s in segments if not s.words or any(word.spoken for word in s.words)]
-    cues = []
-    for channel in dict.fromkeys(segment.channel for segment in spoken):
-        own = list(_cues_of_channel([s for s in spoken if s.channel == channel], layout))
-        lengths = (len(graphemes(" ".join(map(_text, cue.lines)))) for cue in own)
-        needed = [length / layout.max_cps if layout.max_cps else 0.0 for length in lengths]
-        times = readable_times([(cue.start, cue.end) for cue in own], needed, duration)
-        cues += [Cue(*span, cue.lines) for cue, span in zip(own, times, strict=True)]
-    return sorted(cues, key=lambda cue: cue.start)
+def _best_break(pieces: Sequence[Piece], choices: Sequence[int]) -> int:
+    """After punctuation, in a pause and near the middle."""
+    widths = list(accumulate((piece.width for piece in pieces), initial=0))
+
+    def cost(at: int) -> float:
+        pause = min(max(0.0, pieces[at].start - pieces[at - 1].end), 0.3)
+        return abs(2 * widths[at] / max(1, widths[-1]) - 1) - pause + pieces[at].cost
+
+    return min(choices, key=cost)

@@ -45,7 +45,7 @@ class Redactor:
 
     def find(self, text: str, languages: Collection[str]) -> list[tuple[int, int]]:
         """The spans to take out of a text in NFC. They may overlap."""
-        text = text.replace("’", "'")
+        text = text.replace("’", "'").replace("\n", " ")
         found = list(_long_numbers(text, languages)) if self.takes_numbers else []
         for rule, pattern in self._patterns.items():
             try:
@@ -135,4 +135,6 @@ def _digit_counts(
         beside = digits.get(at - 1), digits.get(at + 1)
         if word in _SOUNDS_LIKE_DIGIT and 1 in beside and None not in beside:
             digits[at] = 1
+        elif word == "a" and beside[0] and tokens[at].string[tokens[at].start() - 1] != " ":
+            digits[at] = 1  # an eight, as in "441-A"
     return digits
