@@ -4,8 +4,9 @@ from contextlib import ExitStack
 import pytest
 
 from tests.server.support import client_of
+from whisper_ane.common.loopback import listen
+from whisper_ane.server.app import Server
 from whisper_ane.server.errors import warn_once
-from whisper_ane.server.running import Server
 from whisper_ane.server.settings import Settings
 
 
@@ -15,7 +16,7 @@ def serve(tiny, capfd):
 
     def serve(**given):
         settings = Settings(port=0, **given)
-        listener = stack.enter_context(settings.listen())
+        listener = stack.enter_context(listen("127.0.0.1", 0))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         server = Server(tiny, settings)
         thread = threading.Thread(target=server.run, args=[[listener]])

@@ -18,7 +18,7 @@ def client_of(url, key="unused"):
 
 
 def ask(client, file=TRAIN, **options):
-    return client.audio.transcriptions.create(file=file, **{"model": "whisper-1", **options})
+    return client.audio.transcriptions.create(file=file, **{"model": "gpt-transcribe", **options})
 
 
 def begin_upload(url, share=1.0):

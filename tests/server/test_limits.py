@@ -23,7 +23,8 @@ from tests.support import (
     until,
     words,
 )
-from whisper_ane.server import running
+from whisper_ane.common.loopback import listen
+from whisper_ane.server import app
 from whisper_ane.server.settings import Settings
 
 pytestmark = pytest.mark.slow
@@ -45,6 +46,13 @@ def test_too_much_audio_is_413(serve, limit):
     with pytest.raises(openai.APIStatusError, match="is over") as caught:
         ask(client)
     assert caught.value.status_code == 413
+
+
+def test_ten_thousand_clips_are_refused_before_any_work(client, calls):
+    edges = ",".join(f"{step / 5000:.4f}" for step in range(20_000))
+    with pytest.raises(openai.BadRequestError, match="up to 1,000 clips") as caught:
+        ask(client, extra_body={"clip_timestamps": edges, "vad": False})
+    assert caught.value.param == "clip_timestamps" and not calls
 
 
 def test_an_upload_of_no_stated_length_is_counted(serve):
@@ -119,10 +127,10 @@ def test_a_session_that_is_too_far_ahead_is_told_so(serve):
 
 
 def test_stopping_cancels_work_and_tells_its_client(tiny, stuck, monkeypatch):
-    monkeypatch.setattr(running, "_GRACE_SECONDS", 0)
+    monkeypatch.setattr(app, "_GRACE_SECONDS", 0)
     settings = Settings(port=0)
-    server = running.Server(tiny, settings)
-    with settings.listen() as listener, ThreadPoolExecutor(1) as pool:
+    server = app.Server(tiny, settings)
+    with listen("127.0.0.1", 0) as listener, ThreadPoolExecutor(1) as pool:
         connection, _ = begin_upload(f"http://127.0.0.1:{listener.getsockname()[1]}")
         serving = pool.submit(server.run, [listener])
         until(lambda: stuck)

@@ -47,6 +47,14 @@ def test_every_format_whole_and_streamed(client, format):
         assert done.segments[0]["end"] <= done.duration
 
 
+def test_whisper_1_does_not_stream(url):
+    fields = {"model": "whisper-1", "stream": "true"}
+    answer = httpx.post(
+        f"{url}/v1/audio/transcriptions", files={"file": THANKS.read_bytes()}, data=fields
+    )
+    assert words(answer.json()["text"]) == THANKS_WORDS
+
+
 def test_translation(client, calls):
     assert words(client.audio.translations.create(file=TRAIN, model="tiny").text) == TRAIN_WORDS
     assert calls[0]["task"] == "translate"
@@ -78,6 +86,13 @@ def test_each_field_reaches_the_model_and_gives_text(client, calls, caplog, give
     del calls[0]["cancel"]
     assert calls == [{"task": "transcribe", **options}]
     assert not [record for record in caplog.records if record.name.startswith("whisper_ane.server")]
+
+
+def test_listed_languages_that_the_model_lacks_are_left_out(client, calls, caplog):
+    for languages in (["xx", "en", "yue", "ig-NG"], ["xx"]):
+        assert words(ask(client, THANKS, languages=languages).text) == THANKS_WORDS
+    assert [call.get("language") for call in calls] == [["en"], None]
+    assert caplog.text.count("'xx', which the model lacks") == 1
 
 
 def test_a_field_without_effect_is_logged_once(client, calls, caplog):
@@ -158,6 +173,8 @@ def test_errors_have_openai_s_shape(client):
         ({"temperature": 2}, "from 0 to 1"),
         ({"timestamp_granularities": ["word"]}, "verbose_json"),
         ({"extra_body": {"beam_size": "wide"}}, "beam_size cannot be 'wide'"),
+        ({"keywords": ["a" * 2000]}, "keywords cannot be"),
+        ({"extra_body": {"hotwords": "a" * 2000}}, "hotwords cannot be"),
     ]:
         with pytest.raises(openai.BadRequestError, match=message) as caught:
             ask(client, **options)

@@ -129,7 +129,7 @@ def test_telephone_audio(client, tmp_path, format, raw):
 
 
 def test_the_settings_reach_the_stream_and_outlast_a_later_update(client, calls, caplog):
-    transcription = {"languages": ["en", "de"], "prompt": "Hi.", "keywords": ["OKR"]}
+    transcription = {"languages": ["en", "xx", "de"], "prompt": "Hi.", "keywords": ["OKR"]}
     turns = {"type": "server_vad", "silence_duration_ms": 300, "threshold": 0.6}
     with session(client, transcription=transcription, turn_detection=turns) as connection:
         update(connection, format={"type": "audio/pcm", "rate": 16_000})
@@ -177,6 +177,8 @@ def test_a_bad_event_gets_an_error_and_the_session_goes_on(client):
         assert "JSON" in error().message
         update(connection, transcription={"language": "yue"})
         assert "does not know" in error().message
+        update(connection, transcription={"keywords": 5})
+        assert error().message.startswith("keywords cannot be 5")
         update(connection, format={"type": "audio/opus"})
         assert "audio/pcmu" in error().message
         assert words(commit(connection)[-1].transcript) == THANKS_WORDS
@@ -231,5 +233,5 @@ def test_any_update_is_applied_or_refused_with_a_message(tiny, name, value):
     for settings in (value, {"audio": {"input": {name: value}}}):
         with suppress(OptionError):
             config = SessionConfig().updated(settings)
-            tiny.stream(**config.stream_options()).close()
+            tiny.stream(**config.stream_options(tiny)).close()
             assert SessionConfig().updated(config.describe(is_beta=False)) == config

@@ -7,6 +7,7 @@ import os
 from whisper_ane.cli.flags import add_runtime_flags, open_model
 from whisper_ane.cli.terminal import say
 from whisper_ane.common.errors import WhisperAneError
+from whisper_ane.common.loopback import listen
 from whisper_ane.server.settings import Settings
 
 EXAMPLES = (
@@ -51,13 +52,16 @@ def execute(arguments: argparse.Namespace) -> None:
         import python_multipart  # noqa: F401
         import websockets  # noqa: F401
 
-        from whisper_ane.server.running import Server
+        from whisper_ane.server.app import Server
     except ImportError as error:
         raise WhisperAneError(
             f"The server needs the [serve] extra ({error.name} not found). "
             "In whisper-ane's checkout, run `pip install '.[serve]'`."
         ) from None
-    with settings.listen() as listener, open_model(arguments, warm=True) as model:
+    with (
+        listen(settings.host, settings.port) as listener,
+        open_model(arguments, warm=True) as model,
+    ):
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         say(f"Serving {model.name} at http://{host}:{listener.getsockname()[1]}/v1")
         Server(model, settings).run([listener])

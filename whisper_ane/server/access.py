@@ -1,17 +1,22 @@
-"""Who may call the server. HTTP requests and WebSockets pass the same checks."""
+"""Who may call the server, and with how much. Requests and WebSockets pass the same checks."""
 
+import asyncio
 import hmac
+from collections import Counter
 from collections.abc import Callable
 from urllib.parse import quote
 
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from whisper_ane.common.loopback import host_name, is_foreign_host, is_foreign_origin
 from whisper_ane.server.errors import ApiError, warn_once
-from whisper_ane.server.settings import Settings, host_name, is_loopback
+from whisper_ane.server.settings import Settings
 
 # A browser cannot set a WebSocket's headers, so OpenAI's clients offer the key as a subprotocol.
 _KEY_SUBPROTOCOL = "openai-insecure-api-key."
+# An upload must bring this much in each `upload_timeout`, or a trickle could hold a place forever.
+_PROGRESS_BYTES = 4096
 
 
 class AccessControl:
@@ -34,12 +39,9 @@ class AccessControl:
 def check_origin_and_host(settings: Settings, scope: Scope) -> None:
     headers = Headers(scope=scope)
     origin, host = headers.get("origin"), headers.get("host", "")
-    # Some WebSocket libraries give the server's own address as their origin.
-    own_origins = (f"http://{host}", f"https://{host}")
-    if origin is not None and origin not in own_origins:
+    if origin is not None and is_foreign_origin(origin, host):
         _require_listed("origin", origin, settings.origins)
-    # A foreign page can point its own name at this machine, and then sends no foreign origin.
-    if not settings.api_key and not is_loopback(host_name(host)):
+    if not settings.api_key and is_foreign_host(host):
         _require_listed("host", host_name(host), settings.hosts)
 
 
@@ -71,3 +73,76 @@ def _offered_key(scope: Scope) -> str:
         if name.startswith(_KEY_SUBPROTOCOL):
             return name.removeprefix(_KEY_SUBPROTOCOL)
     return ""
+
+
+class Limits:
+    """Middleware that turns work away when the server is full."""
+
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app, self._settings = app, settings
+        self._admitted: Counter[str] = Counter()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        kind = scope["type"]
+        if kind != "websocket" and scope.get("method") != "POST":
+            return await self._app(scope, receive, send)
+        try:
+            if kind == "http":
+                receive = _Upload(scope, receive, self._settings).receive
+            self._check_room(kind)
+        except ApiError as error:
+            return await error.response()(scope, receive, send)
+        self._admitted[kind] += 1
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            self._admitted[kind] -= 1
+
+    def _check_room(self, kind: str) -> None:
+        settings, count = self._settings, self._admitted[kind]
+        if kind == "http" and count >= settings.workers + settings.max_queue:
+            message = f"{count} requests are in progress or waiting. Try again shortly."
+            raise ApiError(429, message, code="queue_full")
+        if kind == "websocket" and count >= settings.max_sessions:
+            message = f"{count} live sessions are open. Close one, or raise --max-sessions."
+            raise ApiError(429, message, code="too_many_sessions")
+
+
+class _Upload:
+    """Watches a request's body as it arrives."""
+
+    def __init__(self, scope: Scope, receive: Receive, settings: Settings) -> None:
+        self._receive, self._settings = receive, settings
+        self._size = 0
+        self._is_complete = False
+        self._extend_deadline()
+        stated = Headers(scope=scope).get("content-length", "")
+        if stated.isdecimal():
+            self._check_size(int(stated))
+
+    async def receive(self) -> Message:
+        if self._is_complete:
+            return await self._receive()
+        try:
+            async with asyncio.timeout_at(self._deadline):
+                message = await self._receive()
+        except TimeoutError:
+            seconds = self._settings.upload_timeout
+            text = f"The upload stalled for {seconds:g} s. Try again, or raise --upload-timeout."
+            raise ApiError(408, text, "file", "upload_timeout") from None
+        self._is_complete = not message.get("more_body")
+        self._size += len(message.get("body", b""))
+        self._check_size(self._size)  # a chunked upload states no length
+        if self._size >= self._size_due:
+            self._extend_deadline()
+        return message
+
+    def _extend_deadline(self) -> None:
+        self._deadline = asyncio.get_running_loop().time() + self._settings.upload_timeout
+        self._size_due = self._size + _PROGRESS_BYTES
+
+    def _check_size(self, size: int) -> None:
+        limit = self._settings.max_upload_mb
+        if size > limit * 1e6:
+            message = f"The upload is over {limit:g} MB. Compress it, or raise --max-upload-mb."
+            raise ApiError(413, message, "file", "file_too_large")

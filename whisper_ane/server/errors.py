@@ -1,13 +1,15 @@
 """Errors in OpenAI's shape, and warnings for whoever runs the server."""
 
 import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse, Response
 
-from whisper_ane.common.errors import AudioError, OptionError, WhisperAneError
+from whisper_ane.common.errors import AudioError, Keyword, OptionError, WhisperAneError
 
 _TYPES = {429: "rate_limit_error", 500: "server_error", 503: "server_error"}
 _HEADERS = {408: {"Connection": "close"}, 429: {"Retry-After": "1"}}
@@ -42,6 +44,25 @@ def as_api_error(error: Exception) -> ApiError:
     if isinstance(error, OptionError | ClientDisconnect):
         return ApiError(400, str(error))
     return ApiError(500, str(error))
+
+
+@contextmanager
+def naming_fields(fields: Mapping[str, str]) -> Iterator[None]:
+    """Words an option's error in an API's own terms. `fields` has those that it renames."""
+    named: list[str] = []
+
+    def spell(keyword: Keyword) -> str:
+        named.append(field := fields.get(keyword.name, keyword.name))
+        if keyword.value is None or "=" in field:
+            return field
+        is_switch = isinstance(keyword.value, bool)
+        return f"{field}={str(keyword.value).lower() if is_switch else keyword.value}"
+
+    try:
+        yield
+    except OptionError as error:
+        message = error.spelled(spell)
+        raise ApiError(400, message, named[0].partition("=")[0] if named else None) from None
 
 
 @lru_cache(maxsize=256)

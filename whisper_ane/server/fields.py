@@ -5,14 +5,15 @@ from typing import Any, BinaryIO
 
 from starlette.datastructures import FormData, UploadFile
 
-from whisper_ane.common.errors import OptionError
-from whisper_ane.common.options import FilePath, Kind, NamedOption, Numbers, options_of
+from whisper_ane.common.options import FilePath, Kind, NamedOption, Numbers, Switch, options_of
 from whisper_ane.decoder.options import Hotwords, Languages
-from whisper_ane.server.errors import ApiError, warn_of_unused_field
+from whisper_ane.server.errors import ApiError, naming_fields, warn_of_unused_field
 from whisper_ane.transcribe.options import TranscribeOptions
 
 # These mean nothing for an upload, or spend the server's memory or fill its log.
 _NOT_FOR_CLIENTS = ("sample_rate", "fp16", "batch_size", "verbose")
+# Each clip is a window to encode, however short it is.
+_MAX_CLIPS = 1000
 
 # A client never gets to name a file on the server.
 OPTION_FIELDS: dict[str, NamedOption] = {
@@ -42,25 +43,25 @@ class Fields:
 
     def take_all(self, name: str, kind: Kind | NamedOption) -> list[Any]:
         values = self._values.pop(name, [])
-        try:
-            if isinstance(kind, NamedOption):
+        if isinstance(kind, NamedOption):
+            with naming_fields({kind.name: name}):
                 return [kind.parse(value) for value in values]
+        with naming_fields({}):
             return [kind.parse(name, value) for value in values]
-        except OptionError as error:
-            raise ApiError(400, str(error), name) from None
 
-    def take_options(self) -> dict[str, Any]:
+    def take_options(self, switch: Switch | None = None) -> dict[str, Any]:
         """The remaining fields that are options of `transcribe`. Any others are logged."""
-        options = {}
+        options: dict[str, Any] = {}
         for name in list(self._values):
-            if name not in OPTION_FIELDS:
+            if (option := OPTION_FIELDS.get(name)) is None:
                 warn_of_unused_field(name)
-            elif isinstance(OPTION_FIELDS[name].kind, Numbers | Hotwords | Languages):
-                options[name] = self.take_joined(name, OPTION_FIELDS[name])
+            elif isinstance(option.kind, Numbers | Hotwords | Languages):
+                options[name] = [item for items in self.take_all(name, option) for item in items]
+            elif switch and isinstance(option.kind, Switch):
+                options[name] = self.take(name, switch)
             else:
-                options[name] = self.take(name, OPTION_FIELDS[name])
+                options[name] = self.take(name, option)
+        if len(options.get("clip_timestamps", ())) > 2 * _MAX_CLIPS:
+            message = f"A request may have up to {_MAX_CLIPS:,} clips. Join them, or send several."
+            raise ApiError(400, message, "clip_timestamps")
         return options
-
-    def take_joined(self, name: str, option: NamedOption) -> list[Any]:
-        """For an option that is a list: the items of every field of this name."""
-        return [item for items in self.take_all(name, option) for item in items]

@@ -2,17 +2,19 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from string import ascii_uppercase
 from typing import Any
 
-from whisper_ane.bundle.languages import LANGUAGES
+from whisper_ane.bundle.languages import LANGUAGES, language_code
 from whisper_ane.common.control import CancelEvent
+from whisper_ane.common.errors import OptionError
 from whisper_ane.common.options import Choice, Number, Switch, Text
 from whisper_ane.model import Model
 from whisper_ane.output import render
-from whisper_ane.server.errors import ApiError, warn_of_unused_field
-from whisper_ane.server.fields import OPTION_FIELDS, Fields
+from whisper_ane.server.errors import ApiError, warn_of_unused_field, warn_once
+from whisper_ane.server.fields import Fields
 from whisper_ane.server.uploads import EVENT_STREAM, AudioRequest, media_type_of, server_sent_event
 from whisper_ane.transcribe.results import Result, Segment
 
@@ -20,6 +22,7 @@ SUBTITLE_FORMATS = ("srt", "vtt")
 
 _FORMATS = Choice(("json", "text", *SUBTITLE_FORMATS, "verbose_json", "diarized_json"))
 _GRANULARITIES = Choice(("word", "segment"))
+FIELD_NAMES = {"initial_prompt": "prompt", "hotwords": "keywords"}
 
 
 def language_name(code: str | None) -> str:
@@ -30,11 +33,25 @@ def language_list(codes: Sequence[str | None]) -> list[dict[str, str]]:
     return [{"code": code} for code in dict.fromkeys(codes) if code]
 
 
+def known_languages(model: Model, given: Iterable[object]) -> list[str]:
+    """Apps send every language of the user's keyboard. Those that the model lacks are left out."""
+    known = []
+    for language in (part for each in given for part in str(each).split(",")):
+        with suppress(OptionError):
+            if (code := language_code(language)) in model.languages:
+                known.append(code)
+                continue
+        warn_once(f"A client listed the language {language[:100]!r}, which the model lacks.")
+    return known
+
+
 class OpenAIRequest(AudioRequest):
-    def __init__(self, fields: Fields, task: str) -> None:
+    def __init__(self, fields: Fields, model: Model, task: str) -> None:
         self.file = fields.file
         self._format = fields.take("response_format", _FORMATS, "json")
-        self._is_streamed = fields.take("stream", Switch(), False)
+        # Any model's name means the served one, but OpenAI's whisper-1 never streams.
+        can_stream = fields.take("model", Text()) != "whisper-1"
+        self._is_streamed = fields.take("stream", Switch(), False) and can_stream
         self.media_type = EVENT_STREAM if self._is_streamed else media_type_of(self._format)
         self._granularities = fields.take_all("timestamp_granularities", _GRANULARITIES)
         if "word" in self._granularities and self._format != "verbose_json":
@@ -44,19 +61,21 @@ class OpenAIRequest(AudioRequest):
         self._wants_logprobs = "logprobs" in included
         for extra in set(included) - {"logprobs"}:
             warn_of_unused_field(f"include[]={extra}")
-        self.options = self._read_options(fields, task)
+        self.options = self._read_options(fields, model, task)
         self._letters: dict[str, str] = {}
 
-    def _read_options(self, fields: Fields, task: str) -> dict[str, Any]:
-        # Any model's name means the served one, and audio is always cut at pauses.
-        for name in ("model", "chunking_strategy", "chunking_strategy[type]"):
+    def _read_options(self, fields: Fields, model: Model, task: str) -> dict[str, Any]:
+        # Audio is always cut at pauses.
+        for name in ("chunking_strategy", "chunking_strategy[type]"):
             fields.take(name, Text())
         temperature = fields.take("temperature", Number(0, 1))
         prompt = fields.take("prompt", Text())
         keywords = fields.take_all("keywords", Text())
-        languages = fields.take_joined("languages", OPTION_FIELDS["language"])
+        languages = known_languages(model, fields.take_all("languages", Text()))
 
         options = {"task": task, **fields.take_options()}
+        # An option that was sent under our own name keeps that name in an error.
+        self.field_names = {name: own for name, own in FIELD_NAMES.items() if name not in options}
         if temperature:  # 0 means the usual retries at rising temperatures
             options["temperature"] = temperature
         if prompt:

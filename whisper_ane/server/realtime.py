@@ -11,18 +11,20 @@ from typing import Any, TypeVar
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from whisper_ane.common.errors import OptionError, WhisperAneError
+from whisper_ane.common.errors import WhisperAneError
 from whisper_ane.live.stream import LiveStream
+from whisper_ane.live.utterance import Update
 from whisper_ane.model import Model
-from whisper_ane.server.errors import ApiError, as_api_error
+from whisper_ane.server.errors import ApiError, as_api_error, naming_fields
+from whisper_ane.server.openai_api import FIELD_NAMES
 from whisper_ane.server.session import SessionConfig
 from whisper_ane.server.settings import Settings
 from whisper_ane.server.turns import Event, Turns, new_id
-from whisper_ane.transcribe.results import Update
 
 T = TypeVar("T")
 
 _POLICY_VIOLATION, _INTERNAL_ERROR = 1008, 1011  # WebSocket close codes
+_FIELD_NAMES = FIELD_NAMES | {"sample_rate": "rate"}
 _TIME_PRECISION = 0.05  # seconds; speech is detected in chunks of 32 ms
 
 
@@ -34,7 +36,7 @@ class _Stream:
         self.offset = self.end = offset  # seconds into the session's audio
         self.is_cleared = False
         self.cancel = threading.Event()
-        self.live: LiveStream = model.stream(cancel=self.cancel, **config.stream_options())
+        self.live: LiveStream = model.stream(cancel=self.cancel, **config.stream_options(model))
         self._leftover = b""  # an event may end in the middle of a sample
 
     def feed(self, audio: bytes) -> None:
@@ -118,9 +120,10 @@ class RealtimeSession:
             event: Event = {}
             try:
                 event = _parse_event(data)
-                await self._handle(event)
-            except (ApiError, OptionError) as error:  # the session goes on, as OpenAI's does
-                await self._send_error(as_api_error(error), event.get("event_id"))
+                with naming_fields(_FIELD_NAMES):
+                    await self._handle(event)
+            except ApiError as error:  # the session goes on, as OpenAI's does
+                await self._send_error(error, event.get("event_id"))
 
     async def _handle(self, event: Event) -> None:
         match event.get("type"):

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from whisper_ane.common.errors import OptionError
 from whisper_ane.common.options import Choice, Number, Text
+from whisper_ane.model import Model
 from whisper_ane.server.errors import warn_of_unused_field
+from whisper_ane.server.openai_api import known_languages
 
 _PCM = "audio/pcm"
 _G711_CODECS = {"audio/pcmu": "pcm_mulaw", "audio/pcma": "pcm_alaw"}
@@ -44,13 +46,15 @@ class SessionConfig:
             return np.frombuffer(data, "<i2")
         return _g711_table(_G711_CODECS[self.format])[np.frombuffer(data, np.uint8)]
 
-    def stream_options(self) -> dict[str, Any]:
+    def stream_options(self, model: Model) -> dict[str, Any]:
         """The arguments of `model.stream`, which checks them."""
         given = self.transcription
+        listed = given.get("languages") or []
+        languages = known_languages(model, listed if isinstance(listed, list) else [listed])
         return {
             "sample_rate": self.rate,
             "pause": self.silence_ms / 1000,
-            "language": given.get("languages") or given.get("language") or None,
+            "language": languages or given.get("language") or None,
             "initial_prompt": given.get("prompt") or None,
             "hotwords": given.get("keywords") or None,
         }
@@ -96,7 +100,7 @@ class SessionConfig:
         if "language" in known or "languages" in known:
             kept.pop("language", None)
             kept.pop("languages", None)
-        if known.get("prompt"):
+        if known.get("prompt"):  # the stream would take a list as tokens
             Text().parse("prompt", known["prompt"])
         detects_turns = self.detects_turns and known.get("model") not in _MODELS_WITHOUT_TURNS
         return replace(self, transcription=kept | known, detects_turns=detects_turns)

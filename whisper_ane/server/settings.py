@@ -1,29 +1,12 @@
 """Where the server listens, who may call it, and its limits."""
 
-import ipaddress
 import re
-import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
-from whisper_ane.common.errors import OptionError, WhisperAneError
+from whisper_ane.common.errors import Keyword, OptionError
+from whisper_ane.common.loopback import host_name, is_loopback
 from whisper_ane.common.options import require_number
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
-def host_name(host: str) -> str:
-    """The name in `name:port` or in a URL. Empty if there is none."""
-    try:
-        return urlsplit(host if "://" in host else f"//{host}").hostname or ""
-    except ValueError:
-        return ""
 
 
 def _entries(values: Sequence[str]) -> list[str]:
@@ -56,14 +39,14 @@ class Settings:
         require_number("max_sessions", self.max_sessions, 1, 256, whole=True)
         for origin in self.origins:
             if origin not in ("*", "null") and "://" not in origin:
-                raise OptionError(
-                    f"allow_origin cannot be {origin!r}. Give it with its scheme, as in "
-                    f"https://{origin}, or '*' for every page."
-                )
+                message = "%s cannot be %r. Give it with its scheme, as in https://%s, or '*'."
+                raise OptionError(message, Keyword("allow_origin"), origin, origin)
         if not (self.api_key or is_loopback(self.host)):
             raise OptionError(
-                f"Other machines could reach {self.host!r}, so it needs a key. "
-                "Pass --api-key, or set WHISPER_ANE_API_KEY."
+                "Other machines could reach %r, so it needs a key. Pass %s, or set "
+                "WHISPER_ANE_API_KEY.",
+                self.host,
+                Keyword("api_key"),
             )
 
     @property
@@ -75,13 +58,3 @@ class Settings:
     def hosts(self) -> list[str]:
         """The names in `allow_host`."""
         return [host_name(entry) or entry for entry in _entries(self.allow_host)]
-
-    def listen(self) -> socket.socket:
-        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
-        try:
-            return socket.create_server((self.host, self.port), family=family)
-        except OSError as error:
-            raise WhisperAneError(
-                f"Cannot listen on {self.host}:{self.port}: {error.strerror}. "
-                "Choose another --host or --port."
-            ) from None

@@ -4,8 +4,8 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Any
 
+from whisper_ane.live.utterance import Update
 from whisper_ane.server.openai_api import language_list
-from whisper_ane.transcribe.results import Update
 
 Event = dict[str, Any]
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from typing import Any, BinaryIO
 
@@ -17,7 +17,7 @@ from whisper_ane.audio.source import Source
 from whisper_ane.common.control import CancelEvent, Control
 from whisper_ane.decoder.options import MAX_HOTWORDS
 from whisper_ane.model import Model
-from whisper_ane.server.errors import EXPECTED_ERRORS, ApiError, as_api_error
+from whisper_ane.server.errors import EXPECTED_ERRORS, ApiError, as_api_error, naming_fields
 from whisper_ane.server.fields import Fields
 from whisper_ane.server.settings import Settings
 
@@ -33,6 +33,7 @@ class AudioRequest(ABC):
     file: BinaryIO
     options: dict[str, Any]
     media_type: str
+    field_names: Mapping[str, str]  # of the options that this API has its own names for
 
     @abstractmethod
     def answer(self, model: Model, cancel: CancelEvent) -> Iterator[str]:
@@ -55,7 +56,7 @@ class TranscriptionResponse(Response):
         model: Model,
         settings: Settings,
         pool: Executor,
-        read_request: Callable[[Fields], AudioRequest],
+        read_request: Callable[[Fields, Model], AudioRequest],
     ) -> None:
         super().__init__()
         self._model, self._settings, self._pool = model, settings, pool
@@ -67,7 +68,7 @@ class TranscriptionResponse(Response):
         async with Request(scope, receive).form(
             max_files=1, max_fields=_MAX_FIELDS, max_part_size=_MAX_FIELD_BYTES
         ) as form:
-            request = self._read_request(Fields(form))
+            request = self._read_request(Fields(form), self._model)
             job = self._pool.submit(self._transcribe, request, asyncio.get_running_loop())
             work = asyncio.wrap_future(job)
             work.add_done_callback(lambda _: self._pieces.put_nowait(None))
@@ -106,9 +107,10 @@ class TranscriptionResponse(Response):
             yield server_sent_event(error=as_api_error(error).details)
 
     def _transcribe(self, request: AudioRequest, loop: asyncio.AbstractEventLoop) -> None:
-        self._check_duration(request)
-        for piece in request.answer(self._model, self._cancel):
-            loop.call_soon_threadsafe(self._pieces.put_nowait, piece)
+        with naming_fields(request.field_names):
+            self._check_duration(request)
+            for piece in request.answer(self._model, self._cancel):
+                loop.call_soon_threadsafe(self._pieces.put_nowait, piece)
 
     def _check_duration(self, request: AudioRequest) -> None:
         """Decodes the audio, which is quick, because a header's duration can be wrong."""
