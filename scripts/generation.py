@@ -48,7 +48,7 @@ def without_scaling(name: str) -> str:
 
     reference.norm_scale = lambda largest, spread: 1.0
     options = {"decoder_weights": "q8_0", "encoder_weights": "f16"}
-    options |= {"cpu_encoder": True, "short_windows": False}
+    options |= {"cpu_encoder": True, "short_windows": False, "merge_frames": False}
     with tempfile.TemporaryDirectory() as folder:
         try:
             build(Path(folder), Control(), Source.parse(name).to_record(), options, True)

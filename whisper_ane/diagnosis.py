@@ -7,14 +7,14 @@ from typing import Any
 
 from whisper_ane import __version__
 from whisper_ane.bundle import store
-from whisper_ane.bundle.bundle import Bundle
+from whisper_ane.bundle.bundle import REGENERATE, Bundle
 from whisper_ane.bundle.home import home
 from whisper_ane.common import machine
 from whisper_ane.common.errors import ModelError, WhisperAneError
 from whisper_ane.common.files import size_of
 from whisper_ane.encoder.coreml import placement
 from whisper_ane.encoder.coreml.cache import Packages, Stage, xcrun_path
-from whisper_ane.encoder.coreml.fallback import NEVER_HITS
+from whisper_ane.encoder.coreml.fallback import NEVER_HITS, describe_wrong_units
 from whisper_ane.encoder.coreml.runtime import neural_engine_problem
 from whisper_ane.encoder.coreml.warmup import CacheMisses, WarmUp, system_cache_sizes
 from whisper_ane.generator.isolation import require_generator
@@ -112,31 +112,38 @@ class _Findings:
         for label, simulated in (("simulator's cache", True), ("cache", False)):
             packages = Packages.of(bundle, simulated)
             if packages.full[0].folder.exists() or not simulated:
-                facts[label] = _cache_state(packages.all_stages)
-                self._check_preparation(name, packages.all_stages)
+                warm_up = WarmUp(packages.full, packages.optional_stages)
+                facts[label] = _cache_state(warm_up)
+                self._check_preparation(name, warm_up)
                 facts |= self._check_placement(name, packages.full)
-                self._check_short_windows(name, packages)
-        lengths = [f"up to {encoder.frames / 50:.1f} s" for encoder, _ in packages.short]
-        facts["short windows"] = ", ".join(lengths) or "only with the cpu encoder"
+                self._check_optional_encoders(name, packages)
+        if packages.wrong_units:
+            self.problems.append(f"{name}: {describe_wrong_units(packages.wrong_units)}")
+        names = [encoder.name for encoder, _ in packages.optional]
+        facts["also packages for"] = "; ".join(names) or "nothing but full windows"
         return facts
 
-    def _check_preparation(self, name: str, stages: list[Stage]) -> None:
-        warm_up = WarmUp(stages)
+    def _check_preparation(self, name: str, warm_up: WarmUp) -> None:
         if not warm_up.is_done() and (failure := warm_up.failure()):
             self.problems.append(
                 f"{name} could not be prepared for the ANE: {failure}. It is tried again at the "
                 "next load; --compute-units gpu avoids it."
             )
-        if CacheMisses(stages[0]).never_hits():
+        if CacheMisses(warm_up.stages[0]).never_hits():
             self.problems.append(
                 f"For {name}, the cache never hits: {NEVER_HITS}. Free some disk space, or try "
                 "another build of Python."
             )
 
-    def _check_short_windows(self, name: str, packages: Packages) -> None:
-        found = placement.recall_all(packages.short_stages)
-        if found and (reason := placement.why_not_on_ane(found)):
-            self.notes.append(f"On the Neural Engine, {name} uses only full windows: {reason}.")
+    def _check_optional_encoders(self, name: str, packages: Packages) -> None:
+        for encoder, stages in packages.optional:
+            found = placement.recall_all(stages)
+            reason = placement.why_not_on_ane(found) if found else None
+            if reason and reason != placement.NO_ANE:
+                self.notes.append(
+                    f"On the Neural Engine, {name} goes without its packages for {encoder.name}: "
+                    f"{reason}."
+                )
 
     def _check_placement(self, name: str, stages: list[Stage]) -> dict[str, Any]:
         found = placement.recall_all(stages)
@@ -145,15 +152,17 @@ class _Findings:
                 self.notes.append(f"To see where {name} runs, run it and let its preparation end.")
             return {}
         share = placement.share_on_ane(found)
-        if found.refusal:
+        if found.refusal == placement.NO_ANE:
+            self.notes.append(f"{name} runs on the GPU. As for a Neural Engine, {found.refusal}.")
+        elif found.refusal:
             self.problems.append(
                 f"{name} cannot use the Neural Engine, and runs on the GPU: {found.refusal}. "
-                "Make it again with `whisper-ane generate --force`."
+                f"{REGENERATE}"
             )
         elif share is not None and share < _GOOD_SHARE_ON_ANE:
             self.problems.append(
                 f"For {name}, only {share:.0%} of operations are planned for the Neural Engine. "
-                "A virtual machine has none. Otherwise compare the units with `whisper-ane bench`."
+                "Compare the units with `whisper-ane bench`."
             )
         if share is None:
             return {}
@@ -181,8 +190,8 @@ def _compiler() -> str:
     return "not needed: Core ML runs only on a Mac, which compiles the packages itself"
 
 
-def _cache_state(stages: list[Stage]) -> str:
-    warm_up = WarmUp(stages)
+def _cache_state(warm_up: WarmUp) -> str:
+    stages = warm_up.stages
     if warm_up.is_running():
         return f"being prepared for the ANE ({warm_up.stages_done()} of {len(stages)} stages done)"
     if warm_up.is_done():

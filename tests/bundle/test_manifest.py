@@ -18,18 +18,17 @@ values = st.recursive(
 )
 
 
-def test_format_version_1_opens_whole():
-    migrated = json.loads(VERSION_1) | {
-        "format_version": 2,
-        "short_encoders": [],
-        "divergences": {},
-    }
-    assert json.loads(parse_manifest(VERSION_1).to_json()) == migrated
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_format_opens_whole(version):
+    text = (ROOT / f"tests/data/manifest-{version}.json").read_bytes()
+    later = {"short_encoders": [], "merged_encoders": [], "divergences": {}, "wrong_units": []}
+    migrated = later | json.loads(text) | {"format_version": 3}
+    assert json.loads(parse_manifest(text).to_json()) == migrated
 
 
 def test_a_later_format_asks_for_an_upgrade():
     with pytest.raises(ModelError, match="Upgrade"):
-        parse_manifest(json.dumps({"format_version": 3}).encode())
+        parse_manifest(json.dumps({"format_version": 4}).encode())
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from tests.support import TRAIN, clip
 from whisper_ane import ModelError, load_model
 from whisper_ane.bundle.languages import LANGUAGES, language_code
 from whisper_ane.bundle.stock import STOCK_MODELS
+from whisper_ane.cli import main
 from whisper_ane.common.files import size_of, stamp_of
 
 
@@ -52,6 +53,19 @@ def test_a_zip_loads_from_a_path_bytes_or_a_file(mini_path, home, tmp_path):
         assert tokens(load_model(source, "cpu")) == expected
     with pytest.raises(ModelError, match="not a whole zip"):
         load_model(path.read_bytes()[:-100])
+
+
+def test_an_export_never_destroys_another_file(mini_path, home, tmp_path):
+    target = tmp_path / "app/model.zip"
+    target.parent.mkdir()
+    target.write_bytes(b"the user's own")
+    for _ in range(2):  # the second replaces only our own
+        whisper_ane.export(mini_path, target)
+    (kept,) = set(target.parent.iterdir()) - {target}
+    assert kept.read_bytes() == b"the user's own"
+    target.write_bytes(b"changed")
+    assert main(["export", str(mini_path), "-o", str(target), "--overwrite"]) == 0
+    assert set(target.parent.iterdir()) == {target, kept} and tokens(load_model(target, "cpu"))
 
 
 def test_a_zip_is_unpacked_once(mini_path, home, tmp_path):

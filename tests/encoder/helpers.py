@@ -26,7 +26,8 @@ def same(a, b):
 
 
 def warnings(caplog):
-    return [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    ours = (record for record in caplog.records if record.name.startswith("whisper_ane"))
+    return [record.getMessage() for record in ours if record.levelname == "WARNING"]
 
 
 def stages_of(path):

@@ -81,6 +81,7 @@ def test_time_limits_leave_room_for_the_slowest_reported_load(tmp_path, monkeypa
     turbo = [Stage(tmp_path, tmp_path, simulated=False)]
     usual = limits.ANE_LOAD.seconds(turbo)
     assert usual > 3 * 610 and limits.ANE_LOAD.seconds([]) <= 60
+    assert limits.OTHER_LOAD.seconds(turbo) > 3 * 529
     monkeypatch.setenv(limits.FACTOR_VARIABLE, "2.5")
     assert limits.ANE_LOAD.seconds(turbo) == 2.5 * usual
 

@@ -8,9 +8,19 @@ from whisper_ane import load_model
 from whisper_ane.common import machine
 from whisper_ane.diagnosis import diagnose
 from whisper_ane.encoder.coreml import placement
-from whisper_ane.encoder.coreml.probe import Probe
+from whisper_ane.generator.probe import Probe
 
-MEL = np.zeros((1, 80, 1, 3000), np.float32)
+
+def self_check(path, folder):
+    stage = stages_of(path)[0]
+
+    def check():
+        (outputs,) = probe.run(stage, [{"input": np.zeros((1, 80, 1, 3000), np.float32)}])
+        assert outputs["output"].shape == (1, 64, 1, 1500)
+
+    with Probe(folder) as probe:
+        probe.simulated = True
+        assert probe.check_on_any_units(check) == []
 
 
 @pytest.mark.slow
@@ -26,6 +36,16 @@ def test_a_silent_move_to_the_cpu_is_noticed_and_said(faults, mini_path, caplog,
     assert [cause in warning for warning in warnings(caplog)] == [True, True]
     (problem,) = diagnose(str(mini_path))["problems"]
     assert cause in problem
+
+
+@pytest.mark.slow
+def test_a_virtual_mac_is_asked_for_its_devices_before_any_load(faults, mini_path, caplog):
+    faults.plan(virtual_machine=True, hang_in_load=[ANE, "ALL"])
+    assert encode(mini_path, "ane").compute_units == "gpu"
+    assert encode(mini_path, "all").compute_units == "all"
+    (warning,) = warnings(caplog)
+    assert "virtual machine" in warning and not faults.events("hang_in_load")
+    assert not diagnose(str(mini_path))["problems"]
 
 
 @pytest.mark.slow
@@ -77,9 +97,7 @@ def test_the_self_check_goes_on_with_the_next_units(
     faults, mini_path, tmp_path, caplog, fault, cause
 ):
     faults.plan(**fault)
-    with Probe(tmp_path, simulated=True) as probe:
-        (outputs,) = probe.run(stages_of(mini_path)[0], [MEL])
-    assert outputs["output"].shape == (1, 64, 1, 1500)
+    self_check(mini_path, tmp_path)
     assert [event["units"] for event in faults.events("predict")] == [GPU]
     (warning,) = warnings(caplog)
     assert cause in warning
@@ -88,11 +106,9 @@ def test_the_self_check_goes_on_with_the_next_units(
 @pytest.mark.slow
 def test_a_compute_plan_that_never_comes_does_not_cost_the_ane(faults, mini_path, tmp_path, caplog):
     faults.plan(hang_in_plan=[ANE])
-    stage = stages_of(mini_path)[0]
-    with Probe(tmp_path, simulated=True) as probe:
-        probe.run(stage, [MEL])
+    self_check(mini_path, tmp_path)
     assert faults.events("hang_in_plan") and not warnings(caplog)
-    assert placement.recall(stage) == placement.Placement()
+    assert [event["units"] for event in faults.events("predict")] == [ANE]
 
 
 @pytest.mark.mac

@@ -77,20 +77,32 @@ def test_the_cpu_encoder_is_the_last_resort_but_not_for_ever(faults, mini_path, 
     bundle, kernels = store.open_bundle(mini_path), load_kernels(threads=1)
     encoder = CoreMLEncoder(bundle, kernels, "gpu", simulated=True, may_use_cpu=True)
     silence = np.zeros((3000, 80), np.float32)
-    assert encoder.submit(silence, Control())().compute_units is None
+    window = encoder.submit(silence, Control())()
+    assert (window.encoder, window.compute_units) == ("cpu", None)
     assert encoder.name == "cpu" and "cpu encoder takes over" in caplog.text
     faults.plan()
     faults.pass_time(301)
-    assert encoder.submit(silence, Control())().compute_units == "gpu"
+    window = encoder.submit(silence, Control())()
+    assert (window.encoder, window.compute_units) == ("simulator", "gpu")
     assert encoder.name == "simulator"
     encoder.close()
+
+
+def test_a_first_compile_for_the_gpu_that_takes_minutes_is_not_a_hang(faults, mini_path, caplog):
+    faults.plan(slow_load=[GPU])
+    with simulated(mini_path, "gpu") as model:
+        until(lambda: len(faults.events("load")) == 2)
+        faults.plan(slow_predict=[GPU])
+        assert model.encode(clip(TRAIN)).compute_units == "gpu" and not warnings(caplog)
+        faults.plan(hang_in_predict=[GPU])
+        assert model.encode(clip(TRAIN)).compute_units == "cpu"
 
 
 def test_a_killed_worker_loses_no_window(faults, mini_path):
     clips = [clip(TRAIN), clip(WEATHER), clip(TRAIN)[::-1]]
     with simulated(mini_path, "gpu") as model, ThreadPoolExecutor(3) as pool:
         expected = list(map(model.encode, clips))
-        buffers = {(event["path"], event["buffer"]) for event in faults.events("predict")}
+        buffers = {(event["path"], *event["buffers"]) for event in faults.events("predict")}
         assert len(buffers) == 2  # each package keeps one, as Core ML releases its input late
         faults.plan(stall_predict=[GPU])
         found = pool.map(model.encode, clips)

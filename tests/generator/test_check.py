@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 def build_tiny(folder, encoder_weights="f16"):
     options = {"decoder_weights": "q8_0", "encoder_weights": encoder_weights, "cpu_encoder": False}
-    options["short_windows"] = False
+    options |= {"short_windows": False, "merge_frames": False}
     build(folder, Control(), Source.parse("tiny").to_record(), options, speech_check=True)
 
 
@@ -42,6 +42,7 @@ def test_swapped_attention_names_fail_the_speech_test(tmp_path, monkeypatch):
 def test_an_overflowing_norm_is_caught(tmp_path, monkeypatch):
     monkeypatch.setattr(reference, "norm_scale", lambda largest, spread: 1.0)
     monkeypatch.setattr("whisper_ane.common.machine.is_apple_silicon", lambda: False)
+    monkeypatch.setattr("whisper_ane.generator.probe.FALLBACK_ORDER", ["cpu"])  # for time
     with pytest.raises(ModelError, match="overflow fp16"):
         build_tiny(tmp_path)
 

@@ -3,14 +3,16 @@
 import hashlib
 import importlib.util
 import json
+import logging
 import re
 import shlex
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from whisper_ane.bundle.containers import Container
+from whisper_ane.bundle.containers import Container, Folder
 from whisper_ane.bundle.description import (
     OUTPUT_PROJECTION,
     TOKEN_EMBEDDING,
@@ -21,11 +23,13 @@ from whisper_ane.bundle.description import (
     tensor_shapes,
 )
 from whisper_ane.bundle.ggml import GgmlFile, map_file, read_ggml
-from whisper_ane.bundle.home import cache_folder, models_folder, verified_mark
+from whisper_ane.bundle.home import cache_folder, models_folder, store_once, verified_mark
 from whisper_ane.bundle.manifest import (
     DECODER_FILE,
     ENCODER_FILE,
     MANIFEST,
+    WEIGHTS_FILE,
+    OptionalEncoder,
     joint_digest,
     parse_manifest,
     record_files,
@@ -33,12 +37,14 @@ from whisper_ane.bundle.manifest import (
 from whisper_ane.bundle.stock import default_alignment_heads, stock_name_of_hub_id
 from whisper_ane.bundle.weights import Weights
 from whisper_ane.common.control import Control
-from whisper_ane.common.errors import FormatError, ModelError, reading
-from whisper_ane.common.files import stamp_of
+from whisper_ane.common.errors import FormatError, ModelError, StorageError, reading
+from whisper_ane.common.files import locked, replacing, stamp_of
 from whisper_ane.kernels import Kernels
 
 FINGERPRINT_PREFIX = "whisper-ane:"  # in a package's metadata
 REGENERATE = "Make it again with `whisper-ane generate --force`."
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -57,16 +63,6 @@ class Package:
         return False
 
 
-@dataclass(frozen=True)
-class ShortEncoder:
-    """Packages for a window with little audio. The rest of its padding is stored inside them."""
-
-    frames: int  # the most encoder frames of audio that it takes
-    mel_frames: int  # its input is that many frames of the levelled mel
-    positions: list[int]  # which of the window's 1500 frames it gives keys and values for
-    packages: list[Package]
-
-
 def _identity_of(path: Path) -> str:
     """For files that have no manifest, and are too large to read through at every start."""
     stamp = [entry for entry in stamp_of(path) if Path(str(entry[0])).name != ".DS_Store"]
@@ -81,6 +77,7 @@ class Bundle(ABC):
     has_cpu_encoder: bool
     has_core_ml: bool
     has_cross_packages: bool  # else Core ML gives features only
+    wrong_units: Sequence[str] = ()  # the compute units on which its packages gave wrong numbers
 
     @abstractmethod
     def decoder_weights(self, kernels: Kernels) -> Weights: ...
@@ -91,8 +88,8 @@ class Bundle(ABC):
     @abstractmethod
     def packages(self) -> list[Package]: ...
 
-    def short_encoders(self) -> list[ShortEncoder]:
-        """Shortest first."""
+    def optional_encoders(self) -> list[tuple[OptionalEncoder, list[Package]]]:
+        """One whose files are damaged is left out, with a warning."""
         return []
 
 
@@ -107,6 +104,7 @@ class GeneratedBundle(Bundle):
         self.identity = joint_digest(self.manifest.files)
         self.has_cpu_encoder = ENCODER_FILE in self.manifest.files
         self.has_core_ml = bool(self.manifest.packages)
+        self.wrong_units = self.manifest.wrong_units
 
     def decoder_weights(self, kernels: Kernels) -> Weights:
         return Weights(self._read_half(DECODER_FILE), kernels)
@@ -124,12 +122,14 @@ class GeneratedBundle(Bundle):
             raise ModelError(f"{self.name} was built for the CPU only. {self.how_to_complete()}")
         return self._packages(self.manifest.packages)
 
-    def short_encoders(self) -> list[ShortEncoder]:
-        encoders = []
-        for short in self.manifest.short_encoders:
-            packages = self._packages(short.packages)
-            encoders.append(ShortEncoder(short.frames, short.mel_frames, short.positions, packages))
-        return encoders
+    def optional_encoders(self) -> list[tuple[OptionalEncoder, list[Package]]]:
+        found = []
+        for encoder in self.manifest.optional_encoders:
+            try:
+                found.append((encoder, self._packages(encoder.packages)))
+            except (ModelError, StorageError) as error:
+                log.warning("The packages for %s are left out. %s", encoder.name, error)
+        return found
 
     def how_to_complete(self) -> str:
         """A sentence that tells the owner of a CPU-only bundle how to get the Neural Engine."""
@@ -148,6 +148,11 @@ class GeneratedBundle(Bundle):
     def package_digest(self, package: str) -> str:
         return joint_digest(self.manifest.files_of(package))
 
+    def stored_as(self, name: str) -> str:
+        """An export holds the weights that packages share only once, under the first name."""
+        names = (name, *self.manifest.twins_of(name))
+        return next((each for each in names if self.container.size(each) is not None), name)
+
     def damaged_files(self, control: Control | None = None) -> list[str]:
         """Reads every file, whether or not it has been written to since it was last verified."""
         damaged = []
@@ -155,8 +160,9 @@ class GeneratedBundle(Bundle):
             if control:
                 control.check()
             with suppress(FormatError, OSError):
-                has_size = self.container.size(name) == record.size
-                if has_size and self.container.matches(name, self.container.read(name), record):
+                stored = self.stored_as(name)
+                has_size = self.container.size(stored) == record.size
+                if has_size and self.container.matches(stored, self.container.read(stored), record):
                     continue
             damaged.append(name)
         return damaged
@@ -164,7 +170,7 @@ class GeneratedBundle(Bundle):
     def is_intact(self) -> bool:
         """Quick, once each file has been verified."""
         try:
-            for name in self.manifest.files:
+            for name in map(self.stored_as, self.manifest.files):
                 self._require_size(name)
                 self._require_digest(name, self.container.read(name))
         except (FormatError, OSError):
@@ -215,8 +221,28 @@ class GeneratedBundle(Bundle):
             if is_program and mark not in bytes(self.container.read(file)):
                 raise FormatError(f"{name} comes from another checkpoint than the other files")
         for file in files:
-            self._require_size(file)
-        return Package(self.container.on_disk(name, files, cache_folder(digest)), digest)
+            self._require_size(self.stored_as(file))
+        if isinstance(self.container, Folder) and all(self.stored_as(f) == f for f in files):
+            return Package(self.container.path / name, digest)
+        return Package(self._unpack(name, cache_folder(digest)), digest)
+
+    def _unpack(self, package: str, cache: Path) -> Path:
+        files, unpacked = self.manifest.files_of(package), Folder(cache)
+        with locked(cache / "unpack.lock"):
+            if all(unpacked.size(name) == record.size for name, record in files.items()):
+                return cache / package
+            with replacing(cache / package) as draft:
+                for name, record in files.items():
+                    stored = self.stored_as(name)
+                    data = self.container.read(stored)
+                    if not self.container.matches(stored, data, record):
+                        raise FormatError(f"{stored} is damaged")
+                    path = draft / name.removeprefix(f"{package}/")
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(data)
+                    if path.name == WEIGHTS_FILE:
+                        store_once(path, f"*.mlpackage/**/{WEIGHTS_FILE}")
+        return cache / package
 
 
 class WhisperCppFile(Bundle):

@@ -5,6 +5,7 @@ import io
 import struct
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
@@ -12,7 +13,6 @@ from whisper_ane.bundle.ggml import map_file
 from whisper_ane.bundle.manifest import MANIFEST, FileRecord
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import FormatError
-from whisper_ane.common.files import locked, replacing, writing
 
 ZIP_MAGIC = b"PK\x03\x04"
 # Weights hardly compress, so a zip that unpacks to more than this is not a model.
@@ -34,9 +34,6 @@ class Container(Protocol):
     def matches(self, name: str, data: memoryview, record: FileRecord) -> bool:
         """Whether what `read` gave is what the manifest recorded."""
 
-    def on_disk(self, package: str, files: dict[str, FileRecord], cache: Path) -> Path:
-        """A package as a folder, unpacked into `cache` if it has to be."""
-
 
 def write_stamp(path: Path) -> str:
     # Unlike the modification time, the change time cannot be set back.
@@ -46,23 +43,20 @@ def write_stamp(path: Path) -> str:
 
 class Folder:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
 
     def size(self, name: str) -> int | None:
-        file = self._path / name
+        file = self.path / name
         return file.stat().st_size if file.is_file() else None
 
     def read(self, name: str) -> memoryview:
-        return map_file(self._path / name)
+        return map_file(self.path / name)
 
     def stamp(self, name: str) -> str:
-        return write_stamp(self._path / name)
+        return write_stamp(self.path / name)
 
     def matches(self, name: str, data: memoryview, record: FileRecord) -> bool:
         return hashlib.sha256(data).hexdigest() == record.sha256
-
-    def on_disk(self, package: str, files: dict[str, FileRecord], cache: Path) -> Path:
-        return self._path / package
 
 
 class _MemoryFile(io.RawIOBase):
@@ -136,27 +130,14 @@ class Zip:
             return False
         return hashlib.sha256(data).hexdigest() == record.sha256
 
-    def on_disk(self, package: str, files: dict[str, FileRecord], cache: Path) -> Path:
-        unpacked = Folder(cache)
-        with locked(cache / "unpack.lock"):
-            if all(unpacked.size(name) == record.size for name, record in files.items()):
-                return cache / package
-            with replacing(cache / package) as draft:
-                for name, record in files.items():
-                    data = self.read(name)
-                    if not self.matches(name, data, record):
-                        raise FormatError(f"{name} is damaged")
-                    path = draft / name.removeprefix(f"{package}/")
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    path.write_bytes(data)
-        return cache / package
 
-
-def write_zip(source: Container, names: list[str], target: Path, control: Control) -> None:
-    with replacing(target) as draft, writing(target), zipfile.ZipFile(draft, "w") as archive:
+def write_zip(
+    read: Callable[[str], memoryview], names: list[str], target: Path, control: Control
+) -> None:
+    with zipfile.ZipFile(target, "w") as archive:
         for done, name in enumerate(names):
             control.report("generate", done, len(names), f"writing {name}")
-            data, member = source.read(name), zipfile.ZipInfo(name)
+            data, member = read(name), zipfile.ZipInfo(name)
             member.file_size = len(data)  # zipfile decides on 64-bit sizes from this
             with archive.open(member, "w") as file:
                 for begin in range(0, len(data), _CHUNK_BYTES):

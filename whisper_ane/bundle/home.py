@@ -1,8 +1,10 @@
 """The folder that holds generated bundles and compiled models."""
 
+import filecmp
 import os
 import re
 import reprlib
+from contextlib import suppress
 from pathlib import Path
 
 from whisper_ane.bundle.stock import stock_name
@@ -28,8 +30,20 @@ def cache_folder(package_digest: str) -> Path:
     return home() / "compiled" / package_digest[:32]
 
 
+def store_once(file: Path, pattern: str) -> None:
+    """Makes `file` a hard link to an equal one that matches `pattern` in a `cache_folder`."""
+    filecmp.clear_cache()  # it goes by size and time, which damage may leave as they were
+    link = file.with_name(".link")
+    with suppress(OSError):  # some disks have no hard links
+        for other in home().glob(f"compiled/*/{pattern}"):
+            if not other.samefile(file) and filecmp.cmp(other, file, shallow=False):
+                link.hardlink_to(other)
+                link.replace(file)
+                return
+
+
 def padding_folder(identity: str) -> Path:
-    """What a model's short windows need."""
+    """What a model's short windows and merged frames need on the CPU."""
     return home() / "padding" / identity[:32]
 
 

@@ -7,13 +7,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from whisper_ane.bundle.description import AUDIO_POSITIONS, Description, Dimensions, SpecialTokens
+import msgspec
+
+from whisper_ane.bundle.description import AUDIO_POSITIONS, Description
 from whisper_ane.common.errors import FormatError, ModelError
 from whisper_ane.common.files import digest_of, files_under
 
-FORMAT_VERSION = 2  # 1 always has Core ML packages, and never short encoders
-GRAPH_VERSION = 2  # raise it with any change to the traced graph: `generate` then rebuilds
+FORMAT_VERSION = 3  # each has only added fields, whose defaults suit the earlier ones
+GRAPH_VERSION = 3  # raise it with any change to the traced graph: `generate` then rebuilds
 MANIFEST, DECODER_FILE, ENCODER_FILE = "manifest.json", "decoder.ggml", "encoder.ggml"
+WEIGHTS_FILE = "weight.bin"  # in a package. Those of the same layers have the same one.
 NO_PACKAGES = "none"  # the `encoder_weights` of a CPU-only bundle
 
 _DIGEST = re.compile(r"[0-9a-f]{64}")
@@ -41,13 +44,55 @@ def joint_digest(files: dict[str, FileRecord]) -> str:
 
 
 @dataclass(frozen=True)
-class ShortRecord:
-    """The packages that encode a short window. See `ShortEncoder`."""
+class ShortEncoder:
+    """Packages for a window with little audio. The rest of its padding is stored inside them."""
 
-    frames: int
-    mel_frames: int
-    positions: list[int]
+    frames: int  # the most encoder frames of audio that it takes
+    mel_frames: int  # its input is that many frames of the levelled mel
+    positions: list[int]  # which of the window's 1500 frames it gives keys and values for
     packages: list[str]
+
+    @property
+    def name(self) -> str:
+        return f"short windows of up to {self.frames / 50:.1f} s"
+
+    def is_sound(self, full_packages: int) -> bool:
+        return (
+            len(self.packages) == full_packages > 0
+            and 0 < 2 * self.frames <= self.mel_frames <= 2 * AUDIO_POSITIONS
+            and self.positions == sorted(set(self.positions))
+            and self.frames <= len(self.positions)
+            and 0 <= self.positions[0] <= self.positions[-1] < AUDIO_POSITIONS
+        )
+
+
+@dataclass(frozen=True)
+class MergedEncoder:
+    """Packages that take the place of the last full ones, for a window whose frames are merged."""
+
+    layer: int  # the first block that gets merged frames
+    cost: float  # of the dearest join
+    frames: int  # the most that may be left
+    encoder_packages: list[str]  # these take the frames' sizes too
+    cross_packages: list[str]
+
+    @property
+    def packages(self) -> list[str]:
+        return self.encoder_packages + self.cross_packages
+
+    @property
+    def name(self) -> str:
+        return f"windows merged to {self.frames} frames"
+
+    def is_sound(self, full_packages: int) -> bool:
+        return (
+            0 < len(self.encoder_packages) < len(self.packages) < full_packages
+            and 0 < self.frames < AUDIO_POSITIONS
+            and self.cost >= 0
+        )
+
+
+OptionalEncoder = ShortEncoder | MergedEncoder  # a model works without them
 
 
 @dataclass(frozen=True)
@@ -59,18 +104,30 @@ class Manifest:
     packages: list[str]  # in the order in which they run; none in a CPU-only bundle
     files: dict[str, FileRecord]
     graph_version: int = GRAPH_VERSION
-    short_encoders: list[ShortRecord] = field(default_factory=list)
+    short_encoders: list[ShortEncoder] = field(default_factory=list)  # shortest first
+    merged_encoders: list[MergedEncoder] = field(default_factory=list)  # fewest frames first
     divergences: dict[str, float] = field(default_factory=dict)  # the self-check's KL, by encoder
+    wrong_units: list[str] = field(default_factory=list)  # that failed the self-check by their KL
+
+    @property
+    def optional_encoders(self) -> list[OptionalEncoder]:
+        return [*self.short_encoders, *self.merged_encoders]
 
     @property
     def all_packages(self) -> list[str]:
-        return self.packages + [name for short in self.short_encoders for name in short.packages]
+        return self.packages + [name for each in self.optional_encoders for name in each.packages]
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1) + "\n"
 
     def files_of(self, package: str) -> dict[str, FileRecord]:
         return {name: file for name, file in self.files.items() if name.startswith(f"{package}/")}
+
+    def twins_of(self, name: str) -> list[str]:
+        """The files that stand for one another, this one among them, in the manifest's order."""
+        if not name.endswith(f"/{WEIGHTS_FILE}"):
+            return [name]
+        return [other for other, file in self.files.items() if file == self.files[name]]
 
 
 def parse_manifest(text: bytes) -> Manifest:
@@ -82,44 +139,28 @@ def parse_manifest(text: bytes) -> Manifest:
                 f"This bundle has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade whisper-ane, or generate the bundle again."
             )
-        described = fields["description"]
-        described["dimensions"] = Dimensions(**described["dimensions"])
-        described["special_tokens"] = SpecialTokens(**described["special_tokens"])
-        fields["description"] = Description(**described)
-        fields["files"] = {name: FileRecord(**file) for name, file in fields["files"].items()}
-        shorts = fields.get("short_encoders", ())
-        fields["short_encoders"] = [ShortRecord(**short) for short in shorts]
-        manifest = Manifest(**fields)
-        sound = version in (1, 2) and _is_sound(manifest)
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        manifest = msgspec.convert(fields, Manifest)
+        sound = version >= 1 and _is_sound(manifest)
+    except (
+        msgspec.ValidationError,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+    ):
         sound = False
     if not sound:
         raise FormatError(f"its {MANIFEST} is damaged")
     return manifest
 
 
-def _is_sound_short_record(short: ShortRecord) -> bool:
-    return bool(
-        isinstance(short.packages, list)
-        and short.packages
-        and all(type(number) is int for number in (short.frames, short.mel_frames))
-        and all(type(position) is int for position in short.positions)
-        and 0 < 2 * short.frames <= short.mel_frames <= 2 * AUDIO_POSITIONS
-        and short.positions == sorted(set(short.positions))
-        and short.frames <= len(short.positions)
-        and 0 <= short.positions[0] <= short.positions[-1] < AUDIO_POSITIONS
-    )
-
-
 def _is_sound(manifest: Manifest) -> bool:
     return bool(
         _DIGEST.fullmatch(manifest.fingerprint)
         and isinstance(manifest.source["location"], str)
-        and isinstance(manifest.options, dict)
-        and isinstance(manifest.graph_version, int)
-        and isinstance(manifest.packages, list)
-        and all(isinstance(value, float) for value in manifest.divergences.values())
-        and all(map(_is_sound_short_record, manifest.short_encoders))
+        and all(each.is_sound(len(manifest.packages)) for each in manifest.optional_encoders)
+        and len({(each.cost, len(each.packages)) for each in manifest.merged_encoders}) <= 1
         and all(name.endswith(".mlpackage") and "/" not in name for name in manifest.all_packages)
         and all(map(manifest.files_of, manifest.all_packages))
         and (manifest.packages or ENCODER_FILE in manifest.files)

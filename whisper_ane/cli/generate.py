@@ -24,6 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_false",
         help="no Core ML packages for short clips: a quicker first load, and slower dictation",
     )
+    add(
+        "--no-merge-frames",
+        dest="merge_frames",
+        action="store_false",
+        help="no Core ML packages for merged frames: a quicker first load, and slower files",
+    )
     add("--skip-speech-check", action="store_true", help="for checkpoints that know no English")
     add("--force", action="store_true", help="build again even if nothing seems to have changed")
 

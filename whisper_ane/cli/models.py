@@ -1,6 +1,7 @@
 import argparse
 
 from whisper_ane.bundle import store
+from whisper_ane.bundle.bundle import REGENERATE
 from whisper_ane.bundle.home import models_folder
 from whisper_ane.cli.terminal import complain, say
 from whisper_ane.common.errors import ModelError, OptionError
@@ -45,10 +46,7 @@ def _list(name: str) -> str:
 
 def _verify(name: str) -> str:
     if damaged := store.open_generated(name).damaged_files():
-        raise ModelError(
-            f"{name} has damaged or missing files: {', '.join(damaged)}. "
-            "Make it again with `whisper-ane generate --force`."
-        )
+        raise ModelError(f"{name} has damaged or missing files: {', '.join(damaged)}. {REGENERATE}")
     return f"{name}: ok"
 
 

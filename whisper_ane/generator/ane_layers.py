@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from whisper_ane.generator.checkpoint import Checkpoint
 from whisper_ane.kernels.operands import Array, Heads
 
-QUERY_CHUNK = 375
+QUERY_CHUNK, MERGED_QUERY_CHUNK = 375, 384
 _SMALLEST_FP16 = 2.0**-24
 
 
@@ -61,6 +61,7 @@ class Attention(nn.Module):
     """Head by head and in chunks of queries, so that each product fits the ANE's cache.
 
     `padding` has the keys and values of the frames that a short window does not compute.
+    `log_sizes` lets a merged frame weigh as much as the frames that it stands for.
     """
 
     def __init__(
@@ -80,10 +81,12 @@ class Attention(nn.Module):
         ):
             self.register_buffer(buffer, None if stored is None else torch.tensor(stored).float())
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, log_sizes: Tensor | None = None) -> Tensor:
         keys, values, queries = self.key(x), self.value(x), self.query(x)
         if self.stored_keys is None:
-            query_chunks = queries.split(QUERY_CHUNK, 3)
+            query_chunks = queries.split(
+                QUERY_CHUNK if log_sizes is None else MERGED_QUERY_CHUNK, 3
+            )
         else:
             keys = torch.cat([keys, self.stored_keys], 3)
             values = torch.cat([values, self.stored_values], 3)
@@ -94,7 +97,8 @@ class Attention(nn.Module):
         for chunk in query_chunks:
             heads = []
             for q, k, v in zip(chunk.split(self.size, 1), keys, values, strict=True):
-                weights = torch.einsum("bchq,bkhc->bkhq", q, k).softmax(1)
+                scores = torch.einsum("bchq,bkhc->bkhq", q, k)
+                weights = (scores if log_sizes is None else scores + log_sizes).softmax(1)
                 heads.append(torch.einsum("bkhq,bchk->bchq", weights, v))
             chunks.append(torch.cat(heads, 1))
         return self.out(torch.cat(chunks, 3))
@@ -115,6 +119,6 @@ class Block(nn.Module):
         self.mlp_ln = LayerNorm(weights, f"{name}.mlp_ln", norm_scales[f"{name}.mlp_ln"])
         self.mlp_in, self.mlp_out = Conv(weights, f"{name}.mlp.0"), Conv(weights, f"{name}.mlp.2")
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = x + self.attn(self.attn_ln(x))
+    def forward(self, x: Tensor, log_sizes: Tensor | None = None) -> Tensor:
+        x = x + self.attn(self.attn_ln(x), log_sizes)
         return x + self.mlp_out(nn.functional.gelu(self.mlp_in(self.mlp_ln(x))))

@@ -12,12 +12,11 @@ from whisper_ane.bundle.manifest import DECODER_FILE, ENCODER_FILE, NO_PACKAGES
 from whisper_ane.bundle.store import open_folder
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import reading
-from whisper_ane.generator.check import check_speech
+from whisper_ane.encoder import shortcuts
+from whisper_ane.generator.check import CpuModel, check_speech
 from whisper_ane.generator.readers import read_checkpoint
 from whisper_ane.generator.sources import Source
 from whisper_ane.generator.writer import BundleWriter
-
-_CPU_STEPS = 3  # two files and their check
 
 
 def build(
@@ -36,16 +35,14 @@ def build(
     with reading(source["location"]):
         checkpoint = read_checkpoint(Source(source["location"], source["revision"]), control)
         writer = BundleWriter(folder / "bundle", checkpoint, source, options, control)
-    writer.total_steps = _CPU_STEPS + 1
-    core_ml = None
-    if options["encoder_weights"] != NO_PACKAGES:
-        from whisper_ane.generator.packages import PackageBuilder
+    is_reusable = (
+        reusable and open_folder(Path(reusable)).manifest.fingerprint == writer.fingerprint
+    )
+    has_packages = options["encoder_weights"] != NO_PACKAGES
+    if not has_packages:  # else the check of the shortcuts decides how many steps there are
+        writer.total_steps = 2 if is_reusable else 5
 
-        core_ml = PackageBuilder(writer, folder)
-        writer.total_steps += core_ml.steps
-
-    if reusable and open_folder(Path(reusable)).manifest.fingerprint == writer.fingerprint:
-        writer.total_steps -= _CPU_STEPS
+    if reusable and is_reusable:
         for name in (DECODER_FILE, ENCODER_FILE):
             writer.share(Path(reusable, name), name)
             writer.record(name)
@@ -54,12 +51,26 @@ def build(
         writer.report("checking that the model hears speech")
         if speech_check:
             check_speech(writer.save())
-    if core_ml:
-        core_ml.run()
-    if not options["cpu_encoder"]:
+    writer.report("checking short windows and merged frames")
+    found, kernels = _check_shortcuts(writer)
+    if has_packages:
+        from whisper_ane.generator.packages import PackageBuilder
+
+        PackageBuilder(writer, folder, found).run()
+    if options["cpu_encoder"]:  # so that the first run need not wait for that check
+        shortcuts.save(shortcuts.folder_for(writer.save().identity, kernels), found)
+    else:
         writer.discard(ENCODER_FILE)
-    writer.save()
+        writer.save()
     writer.report("done")
+
+
+def _check_shortcuts(writer: BundleWriter) -> tuple[shortcuts.Shortcuts, str]:
+    """Also returns the name of the kernels that it is for."""
+    bundle = writer.save()
+    cpu = CpuModel(bundle)
+    known = shortcuts.load(shortcuts.folder_for(bundle.identity, cpu.kernels.name))
+    return known or cpu.encoder.check(writer.control), cpu.kernels.name
 
 
 def _write_ggml_files(writer: BundleWriter) -> None:

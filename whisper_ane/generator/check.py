@@ -56,7 +56,7 @@ class CpuModel:
 
     def __init__(self, bundle: GeneratedBundle) -> None:
         dims = bundle.description.dimensions
-        kernels = load_kernels("auto", None, dims.audio_heads, dims.text_heads)
+        self.kernels = kernels = load_kernels("auto", None, dims.audio_heads, dims.text_heads)
         weights = bundle.decoder_weights(kernels)
         tokenizer = Tokenizer(weights.file.vocabulary, bundle.description.special_tokens)
         self.mel = Mel(weights.file.mel_filters, kernels)
@@ -94,13 +94,9 @@ def check_cpu_encoder(divergence: float) -> None:
         raise CheckFailed(what, "Try %s.", Keyword("decoder_weights", "f16"))
 
 
-def limit_for(encoder_weights: str) -> float:
-    return MAX_DIVERGENCE if encoder_weights == "f16" else MAX_COMPRESSED_DIVERGENCE
-
-
 def check_packages(divergence: float, encoder_weights: str, cosines: dict[str, float]) -> None:
     """The KL decides. `cosines` has each package's worst frame, which only explains a failure."""
-    if divergence <= limit_for(encoder_weights):
+    if divergence <= (MAX_DIVERGENCE if encoder_weights == "f16" else MAX_COMPRESSED_DIVERGENCE):
         return
     if encoder_weights != "f16":
         what = f"{encoder_weights} weights ruin the transcript (KL {divergence:.2f})"

@@ -13,6 +13,7 @@ from coremltools.optimize import coreml as optimize
 
 from whisper_ane.bundle.bundle import FINGERPRINT_PREFIX
 from whisper_ane.bundle.description import Shape
+from whisper_ane.bundle.manifest import WEIGHTS_FILE
 from whisper_ane.encoder.coreml.program import Program, blob_kind
 from whisper_ane.kernels.operands import Array
 
@@ -22,19 +23,19 @@ _SMALLEST_COMPRESSED = 8192  # elements; above the longest bias
 def convert(
     module: torch.nn.Module,
     path: Path,
-    input_name: str,
-    input_shape: Shape,
+    inputs: dict[str, Shape],
     output_names: Sequence[str],
     fingerprint: str,
     weights: str = "f16",
     output_type: type = np.float16,
 ) -> None:
     with torch.no_grad():
-        traced = torch.jit.trace(module.eval(), torch.zeros(input_shape), check_trace=False)
+        examples = tuple(map(torch.zeros, inputs.values()))
+        traced = torch.jit.trace(module.eval(), examples, check_trace=False)
     model = ct.convert(
         traced,
         # Python's float32 inputs are used in place, where fp16 ones would be copied.
-        inputs=[ct.TensorType(input_name, input_shape, np.float32)],
+        inputs=[ct.TensorType(name, shape, np.float32) for name, shape in inputs.items()],
         outputs=[ct.TensorType(name, dtype=output_type) for name in output_names],
         convert_to="mlprogram",
         compute_precision=ct.precision.FLOAT16,
@@ -69,7 +70,7 @@ def move_weights(source: Path, target: Path) -> tuple[Path, Path]:
     """
     program, host = Program(source), Program(target)
     offsets = {_key(kind, data): blob.offset for blob, kind, data in _blobs(host)}
-    (own_file,), (host_file,) = source.rglob("weight.bin"), target.rglob("weight.bin")
+    (own_file,), (host_file,) = source.rglob(WEIGHTS_FILE), target.rglob(WEIGHTS_FILE)
     writer = _BlobStorageWriter(str(host_file), truncate_file=False)
     for blob, kind, data in _blobs(program):
         key = _key(kind, data)

@@ -11,8 +11,9 @@ from whisper_ane.bundle.containers import write_zip
 from whisper_ane.bundle.manifest import MANIFEST
 from whisper_ane.common.control import CancelEvent, Control, OnProgress
 from whisper_ane.common.errors import ModelError, OptionError, require_choice
-from whisper_ane.common.files import StrPath, as_path, publish, writing
-from whisper_ane.common.options import FilePath
+from whisper_ane.common.files import Publish, StrPath, as_path, replacing
+from whisper_ane.common.guard import publish_guarded
+from whisper_ane.common.options import FilePath, Switch
 from whisper_ane.generator.isolation import prepare_for_core_ml, run_in_child, work_folder
 
 EXPORT_FORMATS = ("zip", "whisper.cpp")
@@ -23,11 +24,16 @@ def export(
     output: StrPath,
     format: str = "zip",
     *,
+    overwrite: bool = False,
     on_progress: OnProgress | None = None,
     cancel: CancelEvent | None = None,
 ) -> list[Path]:
-    """Returns what it wrote. `output` is the zip, or the folder for whisper.cpp's files."""
-    control = Control(on_progress, cancel)
+    """Returns what it wrote. `output` is the zip, or the folder for whisper.cpp's files.
+
+    A file that is in the way is kept under another name, unless it is an unchanged export of this
+    very model, or `overwrite` is given.
+    """
+    control, overwrite = Control(on_progress, cancel), Switch().parse("overwrite", overwrite)
     require_choice("format", format, EXPORT_FORMATS)
     target = as_path(FilePath().parse("output", output) or ".").absolute()
     bundle = store.open_generated(model)
@@ -37,22 +43,38 @@ def export(
         raise OptionError(f"{target} is the model itself, or inside it. Choose another output.")
     if damaged := bundle.damaged_files(control):
         raise ModelError(f"{damaged[0]} of {model} is damaged. {REGENERATE}")
+
+    def put_in_place(draft: Path, path: Path) -> None:
+        publish_guarded(draft, path, bundle.identity, overwrite=overwrite)
+
     with _removing_new_empty_folders(target):
         if format == "whisper.cpp":
-            return _export_for_whisper_cpp(bundle, target, control)
-        write_zip(bundle.container, [MANIFEST, *bundle.manifest.files], target, control)
+            return _export_for_whisper_cpp(bundle, target, put_in_place, control)
+        with replacing(Path(os.path.realpath(target)), put_in_place) as draft:
+            _write_zip(bundle, draft, control)
         return [target]
 
 
-def _export_for_whisper_cpp(bundle: GeneratedBundle, target: Path, control: Control) -> list[Path]:
+def _write_zip(bundle: GeneratedBundle, path: Path, control: Control) -> None:
+    manifest = bundle.manifest
+    names = [name for name in manifest.files if manifest.twins_of(name)[0] == name]
+
+    def read(name: str) -> memoryview:
+        return bundle.container.read(bundle.stored_as(name))
+
+    write_zip(read, [MANIFEST, *names], path, control)
+
+
+def _export_for_whisper_cpp(
+    bundle: GeneratedBundle, target: Path, put_in_place: Publish, control: Control
+) -> list[Path]:
     prepare_for_core_ml()
     with work_folder(target / f".whisper-ane.{os.getpid()}.workshop") as folder:
         arguments = {"model": str(bundle.path)}
         run_in_child("whisper_ane.generator.whisper_cpp:write", arguments, folder, control)
         drafts = sorted((folder / "export").iterdir())
-        with writing(target):
-            for draft in drafts:
-                publish(draft, target / draft.name)
+        for draft in drafts:
+            put_in_place(draft, target / draft.name)
     return [target / draft.name for draft in drafts]
 
 

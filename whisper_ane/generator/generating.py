@@ -29,6 +29,7 @@ def generate(
     cpu_encoder: bool = True,
     cpu_only: bool = False,
     short_windows: bool = True,
+    merge_frames: bool = True,
     skip_speech_check: bool = False,
     force: bool = False,
     on_progress: OnProgress | None = None,
@@ -37,13 +38,13 @@ def generate(
     """Makes a bundle from a stock name, a hub id, a folder or a file, and returns its path.
 
     `cpu_only` leaves out the Core ML packages, and so needs no torch. A later call adds them.
-    `short_windows=False` leaves out only those for short windows.
+    `short_windows=False` and `merge_frames=False` leave out only the packages for those.
     """
     control = Control(on_progress, cancel)
     force = Switch().parse("force", force)
     speech_check = not Switch().parse("skip_speech_check", skip_speech_check)
     options = _bundle_options(
-        decoder_weights, encoder_weights, cpu_encoder, cpu_only, short_windows
+        decoder_weights, encoder_weights, cpu_encoder, cpu_only, short_windows, merge_frames
     )
     origin = Source.parse(source, revision)
     if name is not None:
@@ -96,20 +97,23 @@ def _bundle_options(
     cpu_encoder: bool,
     cpu_only: bool,
     short_windows: bool,
+    merge_frames: bool,
 ) -> dict[str, Any]:
     """As the manifest records them."""
     require_choice("decoder_weights", decoder_weights, DECODER_WEIGHTS)
     require_choice("encoder_weights", encoder_weights, ENCODER_WEIGHTS)
     cpu_encoder = Switch().parse("cpu_encoder", cpu_encoder)
     short_windows = Switch().parse("short_windows", short_windows)
+    merge_frames = Switch().parse("merge_frames", merge_frames)
     if Switch().parse("cpu_only", cpu_only):
-        if encoder_weights != "f16" or not cpu_encoder or not short_windows:
+        if encoder_weights != "f16" or not (cpu_encoder and short_windows and merge_frames):
             raise OptionError(
-                "%s, %s and %s are for a model with Core ML packages. Leave them out, or leave "
-                "out %s.",
+                "%s, %s, %s and %s are for a model with Core ML packages. Leave them out, or "
+                "leave out %s.",
                 Keyword("encoder_weights"),
                 Keyword("cpu_encoder", False),
                 Keyword("short_windows", False),
+                Keyword("merge_frames", False),
                 Keyword("cpu_only", True),
             )
         encoder_weights = NO_PACKAGES
@@ -118,6 +122,7 @@ def _bundle_options(
         "encoder_weights": encoder_weights,
         "cpu_encoder": cpu_encoder,
         "short_windows": short_windows,
+        "merge_frames": merge_frames,
     }
 
 

@@ -1,7 +1,7 @@
 """openai-whisper's own float32 model over a checkpoint, holding one block's weights at a time."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -45,16 +45,29 @@ def norm_scale(largest: float, spread: float) -> float:
     return scale
 
 
+def _add_windows(
+    make: Callable[[Floats], Floats], module: nn.Module, inputs: tuple[Tensor]
+) -> Tensor:
+    return torch.cat([inputs[0], torch.tensor(make(inputs[0].numpy()))])
+
+
 class Reference:
     """Some windows, through the encoder. Arrays are in the ANE's layout.
 
     `states[n]` has each window after n blocks: for 0, where the first block begins, and for each
     n in `keep`. After the last block come the features. `norm_scales` has the input scale that
     keeps each LayerNorm within fp16. `self_attention` is the first window's.
+
+    `merge` has a layer and a function, which takes the windows at that layer, as [window,
+    position, channel], and returns more of them. Those then follow the others.
     """
 
     def __init__(
-        self, checkpoint: Checkpoint, mels: Sequence[Floats], keep: Collection[int] = ()
+        self,
+        checkpoint: Checkpoint,
+        mels: Sequence[Floats],
+        keep: Collection[int] = (),
+        merge: tuple[int, Callable[[Floats], Floats]] | None = None,
     ) -> None:
         self._checkpoint = checkpoint
         dims = self._dims = checkpoint.description.dimensions
@@ -74,6 +87,8 @@ class Reference:
                 block.register_forward_pre_hook(partial(self._keep_state, layer))
             block.attn.key.register_forward_hook(partial(self._keep_attention, f"key_{layer}"))
             block.attn.value.register_forward_hook(partial(self._keep_attention, f"value_{layer}"))
+        if merge:
+            encoder.blocks[merge[0]].register_forward_pre_hook(partial(_add_windows, merge[1]))
         with self._streaming(encoder, "encoder"):
             self._features = encoder(torch.tensor(np.stack(mels)).transpose(1, 2))
         self.states[dims.n_audio_layer] = [to_ane_layout(x) for x in self._features.numpy()]

@@ -20,6 +20,8 @@ _PARTS = ("key", "value")
 
 # 8 s holds most dictated sentences. Each further length would be one more slow first load.
 SHORT_FRAMES = 400
+# The frames that the packages for merged windows take. Each count is one more slow first load too.
+MERGED_COUNTS = (768, 1024)
 _ROW = 32  # the ANE pads the last axis to 64 bytes, so frames up to a multiple of this are free
 
 
@@ -45,9 +47,9 @@ class ShortShape:
         return 2 * (self.leading + 1)
 
 
-def plan_stages(layers: int) -> list[range]:
-    step = layers if layers <= _WHOLE_UP_TO else _LAYERS_PER_STAGE
-    return [range(layers)[first : first + step] for first in range(0, layers, step)]
+def plan_stages(layers: range) -> list[range]:
+    step = _WHOLE_UP_TO if len(layers) <= _WHOLE_UP_TO else _LAYERS_PER_STAGE
+    return [layers[first : first + step] for first in range(0, len(layers), step)]
 
 
 class Stem(nn.Module):
@@ -78,9 +80,22 @@ class ShortStem(nn.Module):
         return torch.cat([leading, self.sinks], 3)
 
 
+class MergedStage(nn.Module):
+    """A stage of `encoder_stage`, for merged frames."""
+
+    def __init__(self, stage: nn.Sequential) -> None:
+        super().__init__()
+        self.parts = stage
+
+    def forward(self, x: Tensor, log_sizes: Tensor) -> Tensor:
+        for part in self.parts:
+            x = part(x, log_sizes) if isinstance(part, Block) else part(x)
+        return x
+
+
 def encoder_stage(
     weights: Checkpoint, layers: range, reference: Reference, short: ShortShape | None = None
-) -> nn.Module:
+) -> nn.Sequential:
     """The first stage takes mel frames, and the last gives features.
 
     A short window's padding is that of the reference's first window.

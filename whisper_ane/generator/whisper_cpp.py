@@ -20,7 +20,7 @@ from whisper_ane.encoder.coreml.worker import OUTPUT, WHISPER_CPP_INPUT
 from whisper_ane.generator import check
 from whisper_ane.generator.checkpoint import Checkpoint
 from whisper_ane.generator.convert import convert
-from whisper_ane.generator.probe import Prober
+from whisper_ane.generator.probe import Probe, require_lint
 from whisper_ane.generator.readers import lazy_ggml, read_checkpoint
 from whisper_ane.generator.reference import Reference, to_ane_layout
 from whisper_ane.generator.sources import Source
@@ -48,16 +48,21 @@ def write(folder: Path, control: Control, model: str) -> None:
     reference = Reference(checkpoint, mels)
     package = out / f"ggml-{bundle.name}-encoder.mlpackage"
     module, fingerprint = WhisperCppEncoder(checkpoint, reference), bundle.manifest.fingerprint
-    inputs = [np.ascontiguousarray(mel.T)[None] for mel in mels]
-    shape = inputs[0].shape
-    convert(module, package, WHISPER_CPP_INPUT, shape, [OUTPUT], fingerprint, "f16", np.float32)
+    inputs = [{WHISPER_CPP_INPUT: np.ascontiguousarray(mel.T)[None]} for mel in mels]
+    shapes = {name: x.shape for name, x in inputs[0].items()}
+    convert(module, package, shapes, [OUTPUT], fingerprint, "f16", np.float32)
 
     control.report("generate", 2, 3, "checking the encoder")
-    with Prober(folder) as prober:
-        stage = Stage(package, folder / "compiled", prober.simulated)
-        features = [found[OUTPUT][0] for found in prober.run(stage, inputs, WHISPER_CPP_INPUT)]
-    _check(package.name, features, reference, checkpoint)
-    if prober.simulated:
+    require_lint(package)
+    with Probe(folder) as probe:
+        stage = Stage(package, folder / "compiled", probe.simulated)
+
+        def check_encoder() -> None:
+            features = [found[OUTPUT][0] for found in probe.run(stage, inputs)]
+            _check(package.name, features, reference, checkpoint)
+
+        probe.check_on_any_units(check_encoder)
+    if probe.simulated:
         log.warning(
             "whisper.cpp loads the encoder compiled. On a Mac, run `xcrun coremlc compile %s .`",
             package.name,

@@ -10,7 +10,8 @@ from whisper_ane.bundle.manifest import (
     MANIFEST,
     FileRecord,
     Manifest,
-    ShortRecord,
+    MergedEncoder,
+    ShortEncoder,
     joint_digest,
     record_files,
 )
@@ -33,17 +34,20 @@ class BundleWriter:
         self.mel_filters = checkpoint.mel_filters()
         self.fingerprint = checkpoint.fingerprint()
         self.packages: list[str] = []
-        self.short_encoders: list[ShortRecord] = []
+        self.short_encoders: list[ShortEncoder] = []
+        self.merged_encoders: list[MergedEncoder] = []
+        self.wrong_units: list[str] = []
         self.divergences: dict[str, float] = {}
-        self.total_steps = 0
+        self.total_steps: int | None = None
         self._source, self.control = source, control
         self._files: dict[str, FileRecord] = {}
-        self._steps_begun = 0
+        self.steps_begun = 0
         folder.mkdir()
 
     def report(self, step: str) -> None:
-        self._steps_begun += 1
-        self.control.report("generate", self._steps_begun, self.total_steps, step)
+        self.steps_begun += 1
+        total = self.total_steps and max(self.total_steps, self.steps_begun)  # a retry adds steps
+        self.control.report("generate", self.steps_begun, total, step)
 
     def share(self, original: Path, name: str) -> None:
         """Makes `name` a second name for a file, or a copy on a disk that has no hard links."""
@@ -75,7 +79,9 @@ class BundleWriter:
             self.packages,
             self._files,
             short_encoders=self.short_encoders,
+            merged_encoders=self.merged_encoders,
             divergences=self.divergences,
+            wrong_units=self.wrong_units,
         )
         (self.folder / MANIFEST).write_text(manifest.to_json())
         return open_folder(self.folder)

@@ -52,6 +52,13 @@ def hang(fault, units):
         LIBC.pause()
 
 
+def take_minutes(fault, units):
+    """As long as the slowest first load that is reported for a GPU."""
+    if units in planned(fault):
+        pass_time(529)
+        time.sleep(0.2)  # for the parent to look at its clock
+
+
 class PlanProxy:
     """Puts every operation on the Neural Engine, but for the kinds that the plan names."""
 
@@ -97,6 +104,7 @@ def faulty(proxy):
     class FaultyProxy(proxy):
         def __init__(self, path, units, *rest):
             hang("hang_in_load", units)
+            take_minutes("slow_load", units)
             if units in planned("refuse"):
                 raise RuntimeError("cannot load for these units")
             if units == "CPU_AND_NE":
@@ -104,12 +112,20 @@ def faulty(proxy):
             # Every unit gets the same arithmetic, so that answers can be compared exactly.
             super().__init__(path, "CPU_ONLY", *rest)
             self.path, self.asked_units = path, units
+            if self.program.inputs[0].shape[-1] in planned("refuse_lengths"):
+                raise RuntimeError("cannot load this package")
             record("load", path=path, units=units)
 
         @staticmethod
         def compileModel(package):
             record("compile", package=package)
+            if Path(package).name.startswith(tuple(planned("uncompilable"))):
+                raise RuntimeError("the compiler gave up")
             return proxy.compileModel(package)
+
+        @staticmethod
+        def get_available_compute_devices():
+            return [] if planned("virtual_machine") else proxy.get_available_compute_devices()
 
         @staticmethod
         def get_compute_plan(path, units):
@@ -127,14 +143,18 @@ def faulty(proxy):
                 os.kill(os.getpid(), signal.SIGKILL)
             hang("hang_in_predict", units)
             stall("stall_predict", units)
-            if any(text in self.path for text in planned("broken_paths")):
+            take_minutes("slow_predict", units)
+            if inputs.keys() & planned("broken_inputs"):
                 raise RuntimeError("this package cannot run")
             outputs = super().predict(inputs, state)
             if units in planned("nan"):
                 for value in outputs.values():
                     value.flat[7] = float("nan")
-            (buffer,) = inputs.values()
-            record("predict", path=self.path, units=units, buffer=buffer.ctypes.data)
+            if units in planned("wrong_numbers"):
+                outputs = {name: 30 * value[:, ::-1] for name, value in outputs.items()}
+            buffers = [buffer.ctypes.data for buffer in inputs.values()]
+            length = self.program.inputs[0].shape[-1]
+            record("predict", path=self.path, units=units, buffers=buffers, length=length)
             return outputs
 
     return FaultyProxy

@@ -7,18 +7,21 @@ import platform
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from whisper_ane.bundle.bundle import Bundle, Package, ShortEncoder
-from whisper_ane.bundle.home import cache_folder
-from whisper_ane.bundle.manifest import joint_digest, record_files
+from whisper_ane.bundle.bundle import Bundle, Package
+from whisper_ane.bundle.home import cache_folder, store_once
+from whisper_ane.bundle.manifest import WEIGHTS_FILE, OptionalEncoder, joint_digest, record_files
 from whisper_ane.common import machine
 from whisper_ane.common.errors import CoreMLError, ModelError, StorageError
 from whisper_ane.common.files import locked, publish, remove, replacing, size_of, stamp_of, writing
+
+StageMessage = list[Any]  # a stage, as it goes to another process
 
 
 def xcrun_path() -> str | None:
@@ -43,11 +46,11 @@ class Stage:
         kind = "simulator" if simulated else "coreml"
         return cls(package.path, cache_folder(package.digest) / kind, simulated, package.digest)
 
-    def to_message(self) -> list[Any]:
+    def to_message(self) -> StageMessage:
         return [str(self.package), str(self.folder), self.simulated, self.digest]
 
     @classmethod
-    def from_message(cls, message: list[Any]) -> "Stage":
+    def from_message(cls, message: StageMessage) -> "Stage":
         package, folder, simulated, digest = message
         return cls(Path(package), Path(folder), simulated, digest)
 
@@ -89,6 +92,8 @@ class Stage:
             try:
                 made = self._compile_into(draft, coremltools)
                 self._require_unchanged_package()
+                for weights in made.rglob(WEIGHTS_FILE):
+                    store_once(weights, f"{self.folder.name}/model.mlmodelc/**/{WEIGHTS_FILE}")
                 publish(made, self.compiled)
             finally:
                 remove(draft)
@@ -148,6 +153,10 @@ class Stage:
         return Note(self.folder / f"{name}-{hashlib.sha256(os.fsencode(owner)).hexdigest()[:16]}")
 
 
+def to_messages(stages: Sequence[Stage]) -> list[StageMessage]:
+    return [stage.to_message() for stage in stages]
+
+
 @dataclass(frozen=True)
 class Note:
     """Something that we have learnt about a stage, as JSON. Losing it only costs time."""
@@ -171,22 +180,25 @@ class Note:
 
 @dataclass(frozen=True)
 class Packages:
+    """A model's Core ML packages, as entries of the cache."""
+
     full: list[Stage]  # in the order in which they run
-    short: list[tuple[ShortEncoder, list[Stage]]]  # shortest first
+    optional: list[tuple[OptionalEncoder, list[Stage]]]
+    wrong_units: Sequence[str]
 
     @classmethod
     def of(cls, bundle: Bundle, simulated: bool) -> "Packages":
         full = [Stage.of(package, simulated) for package in bundle.packages()]
-        short = [
-            (encoder, [Stage.of(package, simulated) for package in encoder.packages])
-            for encoder in bundle.short_encoders()
+        optional = [
+            (encoder, [Stage.of(package, simulated) for package in packages])
+            for encoder, packages in bundle.optional_encoders()
         ]
-        return cls(full, short)
+        return cls(full, optional, bundle.wrong_units)
 
     @property
-    def short_stages(self) -> list[Stage]:
-        return [stage for _, stages in self.short for stage in stages]
+    def optional_stages(self) -> list[Stage]:
+        return [stage for _, stages in self.optional for stage in stages]
 
     @property
     def all_stages(self) -> list[Stage]:
-        return self.full + self.short_stages
+        return self.full + self.optional_stages

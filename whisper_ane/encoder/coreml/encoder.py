@@ -74,7 +74,7 @@ class CoreMLEncoder(Encoder):
         if self._pid != os.getpid():  # forked: those workers are the parent's
             self._start()
         supervisor = self._supervisor
-        future = supervisor.submit(mel, frames)
+        future = supervisor.submit(mel, frames, merge)
 
         def finish() -> EncodedWindow:
             try:
@@ -110,4 +110,5 @@ class CoreMLEncoder(Encoder):
             encoder=self.name,
             compute_units=answer.units,
             is_short=answer.is_short,
+            sizes=answer.sizes,
         )

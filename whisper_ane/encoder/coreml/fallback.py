@@ -2,11 +2,11 @@
 
 import logging
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from time import monotonic
 
 from whisper_ane.encoder.coreml import BOTH_ENGINES, placement
-from whisper_ane.encoder.coreml.cache import Stage
+from whisper_ane.encoder.coreml.cache import Packages
 from whisper_ane.encoder.coreml.warmup import CacheMisses, WarmUp
 
 FALLBACK_ORDER = ("ane", "gpu", "cpu")
@@ -16,6 +16,13 @@ NEVER_HITS = (
 )
 
 log = logging.getLogger(__name__)
+
+
+def describe_wrong_units(units: Collection[str]) -> str:
+    return (
+        f"In its self-check, this model gave wrong numbers on the {' and '.join(units)} units, so "
+        "others run it. `whisper-ane generate --force` checks again."
+    )
 
 
 class Backoff:
@@ -41,17 +48,22 @@ class Backoff:
 class UnitChooser:
     """The units that were asked for, unless they failed lately or are still being prepared."""
 
-    def __init__(self, requested: str, stages: Sequence[Stage], warm_up: WarmUp) -> None:
+    def __init__(self, requested: str, packages: Packages, warm_up: WarmUp) -> None:
+        stages, wrong = packages.full, packages.wrong_units
         self.label = "simulated Core ML" if stages[0].simulated else "Core ML"
         self.waits_for_ane = requested == "ane"
         first = "ane" if requested in ("auto", BOTH_ENGINES) else requested
-        self._backoffs = {units: Backoff() for units in (first, *FALLBACK_ORDER[1:])}
+        order = [first, *FALLBACK_ORDER[1:]]
+        if first in wrong or (first == "all" and wrong):
+            log.warning("%s", describe_wrong_units(wrong))
+            del order[0]
+        self._backoffs = {units: Backoff() for units in order if units not in wrong}
         self._stages, self._warm_up = stages, warm_up
         self.cache_misses = CacheMisses(stages[0])
         self._is_warming = self._is_ane_ready = False
         self._last_reason = ""
         # At once, so that it happens even if the caller exits straight away.
-        if first == "ane" and not warm_up.is_done():
+        if "ane" in self._backoffs and not warm_up.is_done():
             self._start_warm_up()
 
     def choose(self, tried: Collection[str]) -> str | None:

@@ -2,6 +2,7 @@
 
 Each limit is several times the slowest report that we know of: large-v3-turbo's 1,270 MB took
 610 s to prepare for an M1's Neural Engine, 12 s to load for its GPU, and 1.5 s once cached.
+On an M3 Pro's GPU, though, medium's 610 MB took 529 s.
 """
 
 import math
@@ -38,7 +39,7 @@ class TimeLimit:
 
 START = TimeLimit(120)  # importing coremltools, perhaps under a virus scanner
 ANE_LOAD = TimeLimit(60, 2)  # also compiling, and asking for the compute plan
-OTHER_LOAD = TimeLimit(30, 0.25)
+OTHER_LOAD = TimeLimit(900, 2)  # also a first prediction, for which the GPU may compile
 CACHED_LOAD = TimeLimit(4, 0.01)  # any slower, and macOS is preparing the package again
 PREDICT = TimeLimit(20, 0.1)
 SIMULATED_PREDICT = TimeLimit(30, 10)

@@ -2,21 +2,26 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from whisper_ane.bundle.bundle import ShortEncoder
+import numpy as np
+
 from whisper_ane.bundle.description import Dimensions
+from whisper_ane.bundle.manifest import MergedEncoder, OptionalEncoder, ShortEncoder
 from whisper_ane.common.control import Timings
-from whisper_ane.common.errors import CoreMLError, ModelError
+from whisper_ane.common.errors import CoreMLError, ModelError, StorageError
 from whisper_ane.encoder.coreml import limits, placement
-from whisper_ane.encoder.coreml.cache import Packages, Stage
+from whisper_ane.encoder.coreml.cache import Packages, Stage, to_messages
+from whisper_ane.encoder.coreml.fallback import Backoff
 from whisper_ane.encoder.coreml.session import Session, TimedOut
 from whisper_ane.encoder.coreml.worker import Exchange
 from whisper_ane.encoder.short import level
 from whisper_ane.kernels import Kernels
-from whisper_ane.kernels.operands import Array, Floats
+from whisper_ane.kernels.operands import Array, Floats, Sizes
 
 _LONGEST_WAIT = 1.0  # seconds
 
@@ -52,6 +57,8 @@ class WorkerSettings:
     packed: bool  # False for whisper.cpp's encoder, which gives features
     stored_mel: Callable[[], Floats]  # the window whose padding short windows use
     pacer: Pacer = field(default_factory=Pacer)  # shared by the workers on the Neural Engine
+    # For each optional encoder, by its name.
+    backoffs: defaultdict[str, Backoff] = field(default_factory=lambda: defaultdict(Backoff))
 
 
 class Answer(NamedTuple):
@@ -59,6 +66,7 @@ class Answer(NamedTuple):
     units: str
     timings: Timings
     is_short: bool
+    sizes: Sizes | None
 
     @property
     def seconds_outside_core_ml(self) -> float:
@@ -70,8 +78,20 @@ class CacheMiss(CoreMLError):
     """A package that had been prepared for the Neural Engine was slow to load."""
 
 
-class ShortWindowFailed(CoreMLError):
+class OptionalEncoderFailed(CoreMLError):
     """The full packages may still work."""
+
+    def __init__(self, reason: str, encoders: Sequence[OptionalEncoder]) -> None:
+        super().__init__(reason)
+        self.encoders = encoders
+
+
+@contextmanager
+def _blaming(*encoders: OptionalEncoder) -> Iterator[None]:
+    try:
+        yield
+    except (CoreMLError, ModelError, StorageError) as error:
+        raise OptionalEncoderFailed(str(error), encoders) from error
 
 
 class LoadedWorker:
@@ -93,7 +113,9 @@ class LoadedWorker:
         self._descriptor = self._exchange.file.fileno()
         simulated = self._packages.full[0].simulated
         self._session = Session(units, simulated, check_cancel, [self._descriptor])
-        self._loaded_short_lengths: set[int] = set()
+        self._loaded: set[str] = set()  # the optional encoders
+        self._have_run: set[Stage] = set()
+        self._has_padding = False
 
     def load(self, on_stage: Callable[[int], None] = lambda done: None) -> bool:
         """Loads the full packages. Returns whether each came as quickly as from macOS's cache."""
@@ -121,44 +143,79 @@ class LoadedWorker:
         except TimedOut as error:
             raise CacheMiss("macOS has dropped its preparation of the model") from error
 
-    def encode(self, mel: Floats, frames: int | None) -> Answer:
-        """With the shortest packages that hold `frames` of audio. None means the full ones."""
-        for encoder, stages in self._packages.short:
-            if frames is not None and frames <= encoder.frames and self._can_run(encoder, stages):
-                try:
-                    return self._encode_short(mel, encoder, stages)
-                except (CoreMLError, ModelError) as error:
-                    raise ShortWindowFailed(str(error)) from error
+    def encode(self, mel: Floats, frames: int | None, merge: bool) -> Answer:
+        """With the cheapest packages that `Encoder.submit`'s arguments allow."""
+        merged = []
+        for encoder, stages in self._packages.optional:
+            if isinstance(encoder, MergedEncoder):
+                if merge and self._can_run(encoder, stages):
+                    merged.append((encoder, stages))
+            elif frames is not None and frames <= encoder.frames and self._can_run(encoder, stages):
+                return self._encode_short(mel, encoder, stages)
+        if merged:
+            return self._encode_merged(mel, merged)
         return self._run("encode", mel, self._packages.full)
 
-    def _can_run(self, encoder: ShortEncoder, stages: list[Stage]) -> bool:
-        if self.units != "ane" or encoder.frames in self._loaded_short_lengths:
+    def _can_run(self, encoder: OptionalEncoder, stages: list[Stage]) -> bool:
+        if self._settings.backoffs[encoder.name].is_waiting():
+            return False
+        if self.units != "ane" or encoder.name in self._loaded:
             return True
         found = placement.recall_all(stages)
         return found is not None and placement.why_not_on_ane(found) is None
 
+    def _load_optional(self, encoder: OptionalEncoder, stages: list[Stage]) -> None:
+        """It waits for its first window, which spares other callers its time and memory."""
+        if encoder.name not in self._loaded:
+            with _blaming(encoder):
+                for stage in stages:
+                    self._load_stage(stage)
+            self._loaded.add(encoder.name)
+
     def _encode_short(self, mel: Floats, encoder: ShortEncoder, stages: list[Stage]) -> Answer:
-        # Both wait for the first short window, which spares other callers their time and memory.
-        if not self._loaded_short_lengths:
+        if not self._has_padding:
             self._run("encode", self._settings.stored_mel(), self._packages.full)
             self._session.call("keep_as_padding", limits.START.seconds())
-        if encoder.frames not in self._loaded_short_lengths:
-            for stage in stages:
-                self._load_stage(stage)
-            self._loaded_short_lengths.add(encoder.frames)
+            self._has_padding = True
+        self._load_optional(encoder, stages)
         shape = {"mel_frames": encoder.mel_frames, "positions": encoder.positions}
-        return self._run("encode_short", level(mel), stages, **shape)
+        with _blaming(encoder):
+            return self._run("encode_short", level(mel), stages, **shape)
+
+    def _encode_merged(
+        self, mel: Floats, merged: list[tuple[MergedEncoder, list[Stage]]]
+    ) -> Answer:
+        full, choices = self._packages.full, []
+        for encoder, stages in merged:
+            self._load_optional(encoder, stages)
+            messages, cut = to_messages(stages), len(encoder.encoder_packages)
+            choices.append(
+                {"frames": encoder.frames, "encoder": messages[:cut], "cross": messages[cut:]}
+            )
+        plan = {"first": len(full) - len(stages), "cost": encoder.cost, "choices": choices}
+        with _blaming(*(encoder for encoder, _ in merged)):
+            return self._run("encode_merged", mel, full, **plan)
 
     def _run(self, method: str, mel: Floats, stages: list[Stage], **arguments: Any) -> Answer:
+        settings, answer, sizes = self._settings, self._exchange.answer, None
         self._exchange.mel[:] = mel.T
-        seconds = self._session.predict_limit.seconds(stages)
-        messages = [stage.to_message() for stage in stages]
+        # Any merged window may be the first of its count.
+        is_first = method == "encode_merged" or not self._have_run.issuperset(stages)
+        seconds = self._session.predict_seconds(stages, is_first)
         if self.units == "ane":
-            self._settings.pacer.wait_for_turn(method)
-        timings = Timings(**self._session.call(method, seconds, stages=messages, **arguments))
+            settings.pacer.wait_for_turn(method)
+        reply = self._session.call(method, seconds, stages=to_messages(stages), **arguments)
+        timings = Timings(**reply["timings"])
         if self.units == "ane":
-            self._settings.pacer.record(method, timings.core_ml)
-        return Answer(self._exchange.answer.copy(), self.units, timings, method == "encode_short")
+            settings.pacer.record(method, timings.core_ml)
+        if method != "encode_merged":
+            self._have_run.update(stages)
+        if "sizes" in reply:
+            sizes = np.array(reply["sizes"], np.int32)
+            answer = answer[
+                :, : settings.kernels.window_bytes(settings.dims.text_heads, len(sizes))
+            ]
+        return Answer(answer.copy(), self.units, timings, method == "encode_short", sizes)
 
     def close(self) -> None:
         self._session.close()

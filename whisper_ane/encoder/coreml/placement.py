@@ -14,6 +14,7 @@ from typing import Any
 from whisper_ane.encoder.coreml.cache import Stage
 
 COMPILER_FAILURES = ("ANECCompile() FAILED", "MILCompilerForANE error")
+NO_ANE = "this Mac offers none, as in a virtual machine"
 MIN_SHARE_ON_ANE = 0.5  # below it, "ane" would be a false label
 _REFUSAL_LIFETIME_SECONDS = 24 * 3600  # the compiler is reported to fail only now and then
 _DEVICES = {
@@ -33,19 +34,20 @@ class Placement:
 
 def remember(stage: Stage, placement: Placement) -> None:
     """A later load may come from macOS's cache, and then does not print the failure again."""
-    note = {"stamp": stage.stamp(), "time": time.time(), "placement": asdict(placement)}
+    stamp = None if placement.refusal else stage.stamp()
+    note = {"stamp": stamp, "time": time.time(), "placement": asdict(placement)}
     stage.note("placement").write(note)
 
 
 def recall(stage: Stage) -> Placement | None:
-    """None unless macOS has prepared this very copy, as far as we know."""
+    """None unless macOS has refused this package or prepared this very copy, as far as we know."""
     note = stage.note("placement").read()
-    if not note or not stage.is_compiled() or note["stamp"] != stage.stamp():
+    if not note:
         return None
     placement = Placement(**note["placement"])
-    if placement.refusal and time.time() - note["time"] > _REFUSAL_LIFETIME_SECONDS:
-        return None
-    return placement
+    if placement.refusal:
+        return placement if time.time() - note["time"] <= _REFUSAL_LIFETIME_SECONDS else None
+    return placement if stage.is_compiled() and note["stamp"] == stage.stamp() else None
 
 
 def forget(stage: Stage) -> None:
@@ -78,6 +80,15 @@ def why_not_on_ane(placement: Placement) -> str | None:
     if not placement.refusal and share is not None and share < MIN_SHARE_ON_ANE:
         return f"only {share:.0%} of its operations are planned for the Neural Engine"
     return placement.refusal
+
+
+def has_neural_engine(coremltools: Any) -> bool:
+    """Where there is none, a load for it is reported to hang."""
+    try:
+        devices = coremltools.models.MLModel.get_available_compute_devices()
+    except Exception:  # then the load itself has to show it
+        return True
+    return any(_DEVICES.get(type(device).__name__) == "ane" for device in devices)
 
 
 def computes_in_float32(compiled: Path) -> bool:

@@ -1,5 +1,6 @@
 """A saved ML Program as plain operations, for the simulator and the lint."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,19 @@ class Program:
             )
             for op in block.operations
         ]
+
+    def multiply_adds(self) -> int:
+        """Of one run, in its convolutions and matrix products."""
+        variables = [*self.inputs, *(output for op in self.operations for output in op.outputs)]
+        shapes = {each.name: [size or 0 for size in each.shape] for each in variables}
+        total = 0
+        for op in self.operations:
+            results = math.prod(shapes[op.outputs[0].name])
+            if op.kind == "conv":
+                total += results * math.prod(shapes[op.inputs["weight"][0]][1:])
+            elif op.kind == "einsum":
+                total += results * shapes[op.inputs["values"][0]][-1]
+        return total
 
     def _variable(self, name: str, kind: Any) -> Variable:
         sizes = kind.tensorType.dimensions

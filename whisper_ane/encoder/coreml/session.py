@@ -33,18 +33,22 @@ class Session:
         self.units, self._simulated = units, simulated
         self._check_cancel, self._shared_descriptors = check_cancel, shared_descriptors
         self._child: ChildProcess | None = None
-        self.predict_limit = limits.SIMULATED_PREDICT if simulated else limits.PREDICT
+        self._has_ane = True
 
-    def compile(self, stage: Stage) -> None:
-        if not stage.is_compiled():
-            self.call("compile", limits.ANE_LOAD.seconds([stage]), stage=stage.to_message())
+    def predict_seconds(self, stages: Sequence[Stage], is_first: bool) -> float:
+        seconds = (limits.SIMULATED_PREDICT if self._simulated else limits.PREDICT).seconds(stages)
+        may_compile = is_first and self.units in ("gpu", "all")
+        return seconds + (limits.OTHER_LOAD.seconds(stages) if may_compile else 0)
 
     def load(self, stage: Stage, limit: limits.TimeLimit | None = None) -> float:
         """Compiles if need be. Returns the seconds that the load alone took."""
-        self.compile(stage)
-        may_prepare_ane = self.units in ("ane", "all")
-        limit = limit or (limits.ANE_LOAD if may_prepare_ane else limits.OTHER_LOAD)
+        limit = limit or (limits.ANE_LOAD if self.units == "ane" else limits.OTHER_LOAD)
+        self._start()
         try:
+            if self.units == "ane" and not self._has_ane:
+                raise NotOnAne(placement.NO_ANE)
+            if not stage.is_compiled():
+                self.call("compile", limits.ANE_LOAD.seconds([stage]), stage=stage.to_message())
             return self.call("load", limit.seconds([stage]), stage=stage.to_message())["seconds"]
         except NotOnAne as error:
             placement.remember(stage, Placement(refusal=str(error)))
@@ -64,18 +68,19 @@ class Session:
 
     def call(self, method: str, seconds: float, **arguments: Any) -> Message:
         """Runs a method of `worker.Worker`."""
-        self.start()
+        self._start()
         try:
             return self._exchange_messages(method, seconds, arguments)
         except BaseException:
             self.close()
             raise
 
-    def start(self) -> None:
+    def _start(self) -> None:
         if self._child is None:
             target = f"{__package__}.worker:serve"
             self._child = ChildProcess(target, {}, share=self._shared_descriptors)
-            self.call("start", limits.START.seconds(), units=self.units, simulated=self._simulated)
+            arguments = {"units": self.units, "simulated": self._simulated}
+            self._has_ane = self.call("start", limits.START.seconds(), **arguments)["has_ane"]
 
     def _exchange_messages(self, method: str, seconds: float, arguments: Message) -> Message:
         assert self._child

@@ -30,6 +30,13 @@ class ModelProxy:
             raise RuntimeError(f"{path} is not a model that the simulator compiled")
         self.path, self.units = path, units
         self._interpreter = Interpreter(Path(path))
+        self.program = self._interpreter.program
+
+    @staticmethod
+    def get_available_compute_devices() -> list[Any]:
+        from coremltools.models.compute_device import MLNeuralEngineComputeDevice
+
+        return [object.__new__(MLNeuralEngineComputeDevice)]  # its constructor wants a native one
 
     @staticmethod
     def compileModel(package: str) -> str:
@@ -37,7 +44,7 @@ class ModelProxy:
         return shutil.copytree(package, compiled, copy_function=shutil.copyfile, dirs_exist_ok=True)
 
     def predict(self, inputs: dict[str, Array], state: None) -> dict[str, Floats]:
-        expected = {item.name: item.shape for item in self._interpreter.program.inputs}
+        expected = {item.name: item.shape for item in self.program.inputs}
         given = {name: value.shape for name, value in inputs.items()}
         if given != expected:
             raise RuntimeError(f"the model takes {expected}, not {given}")

@@ -26,7 +26,7 @@ from whisper_ane.encoder.coreml.loaded_worker import (
     Answer,
     CacheMiss,
     LoadedWorker,
-    ShortWindowFailed,
+    OptionalEncoderFailed,
     WorkerSettings,
 )
 from whisper_ane.encoder.coreml.warmup import WarmUp
@@ -43,6 +43,7 @@ log = logging.getLogger(__name__)
 class _EncodeRequest:
     mel: Floats
     frames: int | None
+    merge: bool
     future: Future[Answer] = field(default_factory=Future)
 
 
@@ -57,23 +58,23 @@ class _ExtraWorker:
 class Supervisor:
     def __init__(self, settings: WorkerSettings, units: str) -> None:
         self._settings, packages = settings, settings.packages
-        self._warm_up = WarmUp(packages.all_stages)
-        self._chooser = UnitChooser(units, packages.full, self._warm_up)
-        self._short_backoff = Backoff()
+        self._warm_up = WarmUp(packages.full, packages.optional_stages)
+        self._chooser = UnitChooser(units, packages, self._warm_up)
         self._queue: queue.SimpleQueue[_EncodeRequest | None] = queue.SimpleQueue()
         self._is_closing = False
         self._worker: LoadedWorker | None = None
         self._lost_seconds = 0.0
-        self._gpu_worker = _ExtraWorker("gpu", None) if units == BOTH_ENGINES else None
-        weights = sum(stage.size for stage in packages.full)
+        wants_gpu = units == BOTH_ENGINES and "gpu" not in packages.wrong_units
+        self._gpu_worker = _ExtraWorker("gpu", None) if wants_gpu else None
+        weights = sum(stage.size for stage in packages.all_stages)
         has_room = weights <= MAX_SHARE_OF_MEMORY * machine.memory_bytes()
         self._second_worker = _ExtraWorker("ane", IDLE_SECONDS) if has_room else None
         self._loading: Progress | None = None
         self._thread = threading.Thread(target=self._run, name="whisper-ane Core ML", daemon=True)
         self._thread.start()
 
-    def submit(self, mel: Floats, frames: int | None) -> Future[Answer]:
-        request = _EncodeRequest(mel, frames)
+    def submit(self, mel: Floats, frames: int | None, merge: bool) -> Future[Answer]:
+        request = _EncodeRequest(mel, frames, merge)
         self._queue.put(request)
         if self._is_closing:
             self._fail_queued(Cancelled("The model was closed."))
@@ -162,8 +163,8 @@ class Supervisor:
                 raise
             except CacheMiss:
                 chooser.note_cache_miss()
-            except ShortWindowFailed as error:
-                self._avoid_short_windows(error)
+            except OptionalEncoderFailed as error:
+                self._avoid(error)
             except (WhisperAneError, OSError) as error:
                 failures[units] = error
                 chooser.note_failure(units)
@@ -178,18 +179,19 @@ class Supervisor:
         )
 
     def _encode(self, worker: LoadedWorker, request: _EncodeRequest) -> None:
-        frames = None if self._short_backoff.is_waiting() else request.frames
-        request.future.set_result(worker.encode(request.mel, frames))
+        request.future.set_result(worker.encode(request.mel, request.frames, request.merge))
 
-    def _avoid_short_windows(self, error: ShortWindowFailed) -> None:
-        self._short_backoff.fail()
+    def _avoid(self, error: OptionalEncoderFailed) -> None:
+        for encoder in error.encoders:
+            self._settings.backoffs[encoder.name].fail()
         if isinstance(error.__cause__, CacheMiss):
-            for stage in self._settings.packages.short_stages:
+            for stage in self._settings.packages.optional_stages:
                 placement.forget(stage)
             self._warm_up.start()
         else:
-            message = "%s failed on a short window: %s. Full windows are used for now."
-            log.warning(message, self._chooser.label, error)
+            names = " or ".join(encoder.name for encoder in error.encoders)
+            message = "%s failed on %s: %s. Its other packages are used for now."
+            log.warning(message, self._chooser.label, names, error)
 
     def _worker_on(self, units: str) -> LoadedWorker:
         if self._worker and self._worker.units == units:

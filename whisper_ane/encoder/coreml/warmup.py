@@ -6,14 +6,13 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from whisper_ane.common.errors import WhisperAneError
 from whisper_ane.common.files import is_locked, locked, size_of
 from whisper_ane.common.processes import Channel, ChildProcess
 from whisper_ane.common.sleep import stay_awake
 from whisper_ane.encoder.coreml import placement
-from whisper_ane.encoder.coreml.cache import Stage
+from whisper_ane.encoder.coreml.cache import Stage, StageMessage, to_messages
 from whisper_ane.encoder.coreml.session import NotOnAne, Session
 
 _SYSTEM_CACHE = "com.apple.e5rt.e5bundlecache"
@@ -24,10 +23,10 @@ _MISSES_THAT_MEAN_NEVER = 2  # one is an ordinary eviction
 class WarmUp:
     """It is done by a process that outlives its caller."""
 
-    def __init__(self, stages: Sequence[Stage]) -> None:
-        self.stages = stages
-        self._lock = stages[0].folder / "warm.lock"
-        self._failure = stages[0].note("warm-up-failure")
+    def __init__(self, full: Sequence[Stage], optional: Sequence[Stage]) -> None:
+        self._full, self._optional, self.stages = full, optional, [*full, *optional]
+        self._lock = full[0].folder / "warm.lock"
+        self._failure = full[0].note("warm-up-failure")
         self._reaper: threading.Thread | None = None
 
     def stages_done(self) -> int:
@@ -46,7 +45,7 @@ class WarmUp:
     def start(self) -> None:
         if self.is_running():
             return
-        arguments = {"stages": [stage.to_message() for stage in self.stages]}
+        arguments = {"full": to_messages(self._full), "optional": to_messages(self._optional)}
         process = ChildProcess(f"{__name__}:serve", arguments, detached=True)
         self._reaper = threading.Thread(target=process.wait, name="whisper-ane warm", daemon=True)
         self._reaper.start()
@@ -56,23 +55,27 @@ class WarmUp:
         with locked(self._lock), stay_awake(), Session("ane", self.stages[0].simulated) as session:
             self._failure.erase()
             try:
-                for stage in self.stages:
-                    if placement.recall(stage) is None:
-                        _prepare(stage, session)
+                for stage in self._full:
+                    _prepare(stage, session)
             except (WhisperAneError, OSError) as error:  # the caller may have ended by now
                 self._failure.write(str(error))
+                return
+            for stage in self._optional:
+                try:
+                    _prepare(stage, session)
+                except (WhisperAneError, OSError) as error:
+                    placement.remember(stage, placement.Placement(refusal=str(error)))
 
 
 def _prepare(stage: Stage, session: Session) -> None:
-    try:
-        session.load(stage)
-    except NotOnAne:  # the session has recorded it
-        return
-    session.finish_preparing(stage)
+    if placement.recall(stage) is None:
+        with suppress(NotOnAne):  # the session has recorded it
+            session.load(stage)
+            session.finish_preparing(stage)
 
 
-def serve(channel: Channel, stages: list[list[Any]]) -> None:
-    WarmUp([Stage.from_message(stage) for stage in stages]).run_here()
+def serve(channel: Channel, full: list[StageMessage], optional: list[StageMessage]) -> None:
+    WarmUp([*map(Stage.from_message, full)], [*map(Stage.from_message, optional)]).run_here()
 
 
 def system_cache_sizes() -> dict[Path, int]:

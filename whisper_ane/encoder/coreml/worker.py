@@ -19,17 +19,17 @@ from whisper_ane.common.errors import CoreMLError
 from whisper_ane.common.files import writing
 from whisper_ane.common.processes import Channel, Message
 from whisper_ane.encoder.coreml import COMPUTE_UNITS, placement
-from whisper_ane.encoder.coreml.cache import Stage
+from whisper_ane.encoder.coreml.cache import Stage, StageMessage
 from whisper_ane.encoder.coreml.runtime import import_coremltools
 from whisper_ane.kernels import Kernels, load_kernels
-from whisper_ane.kernels.operands import Array, Floats, Heads
+from whisper_ane.kernels.operands import Array, Floats, Sizes
 
 # Every package of ours takes INPUT. An encoder stage gives OUTPUT; a cross K/V stage gives
-# key_N and value_N for some layers. All are (1, channels, 1, positions).
-INPUT, OUTPUT = "input", "output"
+# key_N and value_N for some layers. All are (1, channels, 1, positions). An encoder stage for
+# merged frames also takes LOG_SIZES, as (1, positions, 1, 1).
+INPUT, LOG_SIZES, OUTPUT = "input", "log_sizes", "output"
 WHISPER_CPP_INPUT = "logmel_data"
-
-StageMessage = list[Any]
+_IGNORED = -1e4  # added to a score in fp16, it leaves that frame no weight
 
 
 class Exchange:
@@ -74,19 +74,27 @@ def keys_and_values(outputs: dict[str, Floats]) -> Iterator[tuple[int, Floats, F
             yield layer, keys, values
 
 
-def pack_outputs(outputs: dict[str, Floats], kernels: Kernels, heads: Heads, layers: Array) -> None:
-    for layer, keys, values in keys_and_values(outputs):
-        kernels.pack_window(keys, values, heads, layers[layer])
+def merged_inputs(frames: Floats, sizes: Sizes, count: int) -> tuple[Floats, Floats]:
+    """INPUT and LOG_SIZES for [frame, channel], filled up to `count` frames that weigh nothing.
+
+    The filler repeats the last frame: zeros would have a layer norm divide by almost nothing.
+    """
+    filler = count - len(frames)
+    log_sizes = np.pad(np.log(sizes, dtype=np.float32), (0, filler), constant_values=_IGNORED)
+    x = np.pad(frames, [(0, filler), (0, 0)], "edge")
+    return x.T[None, :, None], log_sizes[None, :, None, None]
 
 
 class Worker:
     """`Session.call` runs the public methods. What they return is the reply."""
 
-    def start(self, units: str, simulated: bool) -> None:
-        self._units = COMPUTE_UNITS[units]
+    def start(self, units: str, simulated: bool) -> Message:
         self._coremltools = import_coremltools(simulated)
+        has_ane = units in ("ane", "all") and placement.has_neural_engine(self._coremltools)
+        self._units = COMPUTE_UNITS["gpu" if units == "all" and not has_ane else units]
         self._models: dict[Stage, Any] = {}
-        self._inputs: dict[Stage, Floats] = {}
+        self._buffers: dict[tuple[Stage, str], Floats] = {}
+        return {"has_ane": has_ane}
 
     def compile(self, stage: StageMessage) -> None:
         Stage.from_message(stage).compile(self._coremltools)
@@ -106,9 +114,9 @@ class Worker:
             return {"refusal": "it computes in float32, and the Neural Engine only in fp16"}
         return {"operations": placement.count_operations(compiled, self._coremltools)}
 
-    def predict(self, stage: StageMessage, input_name: str, source: str, target: str) -> None:
-        """From an .npy file to an .npz file."""
-        outputs = self._predict(stage, input_name, np.load(source), Timings())
+    def predict(self, stage: StageMessage, source: str, target: str) -> None:
+        """From one .npz file to another."""
+        outputs = self._predict(stage, dict(np.load(source)), Timings())
         with writing(target):
             np.savez(target, **outputs)  # type: ignore[arg-type]
 
@@ -122,14 +130,35 @@ class Worker:
     def encode(self, stages: list[StageMessage]) -> Message:
         mel, answer, timings = self._exchange.mel, self._exchange.answer, Timings()
         if self._packed:
-            for outputs in self._run_stages(stages, mel, timings):
-                with timings.measure("pack"):
-                    pack_outputs(outputs, self._kernels, self._dims.text_heads, answer)
+            self._encode_and_pack(stages, mel[None, :, None], None, timings)
         else:
-            features = self._predict(stages[0], WHISPER_CPP_INPUT, mel[None], timings)[OUTPUT]
+            features = self._predict(stages[0], {WHISPER_CPP_INPUT: mel[None]}, timings)[OUTPUT]
             require_numbers(features)
             answer[:] = features.reshape(answer.shape)
-        return asdict(timings)
+        return {"timings": asdict(timings)}
+
+    def encode_merged(
+        self, stages: list[StageMessage], first: int, cost: float, choices: list[Message]
+    ) -> Message:
+        """Merges before the stage `first`, and goes on with the first choice that has room.
+
+        A window that fits none goes on unmerged.
+        """
+        x, timings = self._exchange.mel[None, :, None], Timings()
+        for stage in stages[:first]:
+            x = self._predict(stage, {INPUT: x}, timings)[OUTPUT]
+        with timings.measure("pack"):
+            require_numbers(x)
+            frames, sizes = self._kernels.merge_frames(np.ascontiguousarray(x[0, :, 0].T), cost)
+        choice = next((each for each in choices if len(sizes) <= each["frames"]), None)
+        if choice is None:
+            self._encode_and_pack(stages[first:], x, None, timings)
+            return {"timings": asdict(timings)}
+        x, log_sizes = merged_inputs(frames, sizes, choice["frames"])
+        for stage in choice["encoder"]:
+            x = self._predict(stage, {INPUT: x, LOG_SIZES: log_sizes}, timings)[OUTPUT]
+        self._encode_and_pack(choice["cross"], x, sizes, timings)
+        return {"timings": asdict(timings), "sizes": sizes.tolist()}
 
     def keep_as_padding(self) -> None:
         """The last answer supplies the positions that short windows do not compute."""
@@ -141,39 +170,57 @@ class Worker:
         mel, answer, timings = self._exchange.mel, self._exchange.answer, Timings()
         computed, heads = array("i", positions), self._dims.text_heads
         sizes = np.ones(self._dims.n_audio_ctx, np.int32)
-        for outputs in self._run_stages(stages, mel[:, :mel_frames], timings):
+        for outputs in self._run_stages(stages, mel[None, :, None, :mel_frames], timings):
             with timings.measure("pack"):
                 for layer, keys, values in keys_and_values(outputs):
-                    padding = self._padding[layer]
                     self._kernels.update_window(
-                        padding, keys, values, computed, heads, answer[layer], sizes
+                        self._padding[layer], keys, values, computed, heads, answer[layer], sizes
                     )
-        return asdict(timings)
+        return {"timings": asdict(timings)}
+
+    def _encode_and_pack(
+        self, stages: list[StageMessage], x: Floats, sizes: Sizes | None, timings: Timings
+    ) -> None:
+        count = self._dims.n_audio_ctx if sizes is None else len(sizes)
+        heads = self._dims.text_heads
+        answer = self._exchange.answer[:, : self._kernels.window_bytes(heads, count)]
+        for outputs in self._run_stages(stages, x, timings):
+            with timings.measure("pack"):
+                for layer, keys, values in keys_and_values(outputs):
+                    self._kernels.pack_window(
+                        keys[:count], values[:count], heads, answer[layer], sizes
+                    )
 
     def _run_stages(
-        self, stages: list[StageMessage], mel: Floats, timings: Timings
+        self, stages: list[StageMessage], x: Floats, timings: Timings
     ) -> Iterator[dict[str, Floats]]:
         """Yields each stage's outputs, but for the one that goes to the next stage."""
-        x = mel[None, :, None]
         for stage in stages:
-            outputs = self._predict(stage, INPUT, x, timings)
+            outputs = self._predict(stage, {INPUT: x}, timings)
             x = outputs.pop(OUTPUT, x)
             yield outputs
 
     def _predict(
-        self, stage: StageMessage, input_name: str, x: Floats, timings: Timings
+        self, stage: StageMessage, inputs: dict[str, Floats], timings: Timings
     ) -> dict[str, Floats]:
         entry = Stage.from_message(stage)
-        # Core ML lets go of an input about a second later, without the GIL. A buffer that is never
-        # freed makes that harmless.
-        if entry not in self._inputs:
-            self._inputs[entry] = np.empty(x.shape, np.float32)
-        model, buffer = self._models[entry], self._inputs[entry]
+        model = self._models[entry]
         with timings.measure("encode"):
-            buffer[...] = x
-            outputs = model.predict({input_name: buffer})
+            outputs = model.predict(
+                {name: self._held(entry, name, x) for name, x in inputs.items()}
+            )
         timings.core_ml += _seconds_inside_core_ml(model)
         return outputs
+
+    def _held(self, stage: Stage, name: str, x: Floats) -> Floats:
+        """A copy in memory that is never freed.
+
+        Core ML lets go of an input about a second later, without the GIL, which can crash Python.
+        """
+        if (stage, name) not in self._buffers:
+            self._buffers[stage, name] = np.empty(x.shape, np.float32)
+        self._buffers[stage, name][...] = x
+        return self._buffers[stage, name]
 
 
 def _seconds_inside_core_ml(model: Any) -> float:
