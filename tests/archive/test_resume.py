@@ -5,6 +5,7 @@ import shutil
 import signal
 from contextlib import nullcontext
 
+import msgspec
 import pytest
 
 from scripts.speech_set import write_wav
@@ -190,5 +191,5 @@ def test_format_version_1_opens_whole():
     for step, line in zip(steps, lines, strict=True):
         del line["state"]["has_timestamps"]  # the model finds that out again
         assert step.segments == line["segments"]
-        assert vars(step.state).items() >= line["state"].items()
+        assert msgspec.to_builtins(step.state).items() >= line["state"].items()
     assert steps[0].segments[0].words[0].word == " The"

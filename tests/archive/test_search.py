@@ -111,6 +111,12 @@ def test_against_comparing_every_run_of_words(make, texts, phrase, fuzzy):
     assert bool(search(phrase, path, fuzzy=fuzzy)) == is_there
 
 
+def test_a_very_long_line(make):
+    hits = search("the train", make("a.txt", "[Ann] " + "We took the train to Oslo. " * 3000))
+    assert len(hits) == 3000
+    assert {(hit.speaker, hit.sentence) for hit in hits} == {("Ann", "We took the train to Oslo.")}
+
+
 def test_each_transcript_counts_once_and_edits_show(make, tmp_path, home):
     for format in ("txt", "srt", "json"):
         make(f"in/a.{format}", transcript(" I met Klein.", format=format))

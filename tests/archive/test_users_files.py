@@ -84,6 +84,14 @@ def test_one_more_format_comes_from_the_corrected_json(command, reader, make, te
     assert "Cline" in after.pop("x.srt") and after == before and reader.options is None
 
 
+def test_the_missing_formats_get_each_replacement_once(command, reader, make, texts_in):
+    make("in/x.wav", "I met Dov."), make("fixes", "Dov => Dov Lee")
+    command("run in -o early -f json --replacements fixes"), command("run in -o late -f json")
+    for folder in ("early", "late"):
+        command("run in -f txt --skip-existing --replacements fixes -o", folder)
+        assert texts_in(folder)["x.txt"] == "I met Dov Lee.\n"
+
+
 @pytest.mark.parametrize("formats", ["", "-f txt", "-f json", "-f docx", "-f srt"])
 def test_the_table_stays_whole(command, reader, make, formats):
     make("talks/a.wav", "One.\nTwo."), make("talks/b.wav", "=Three.")
@@ -101,6 +109,15 @@ def test_the_table_gains_the_rows_of_another_folder(command, reader, make):
     for folder in "aba":
         command("run", folder, "-o out -f txt --skip-existing --table t.csv")
     assert sorted(row["text"] for row in rows_of("t.csv")) == ["First.", "Other."]
+
+
+def test_a_table_that_a_spreadsheet_saved_keeps_its_rows(command, reader, make):
+    make("a/x.wav", "First."), make("b/y.wav", "Other.")
+    command("run a -o out -f txt --skip-existing --table t.csv")
+    make("t.csv", "\ufeff" + Path("t.csv").read_text().replace(",", ";"))
+    (kept,) = kept_names(command("run b -o out -f txt --skip-existing --table t.csv").stderr)
+    assert [row["text"] for row in rows_of("t.csv")] == ["Other.", "First."]
+    assert ";First.;" in Path(kept).read_text()
 
 
 def test_skip_existing_with_a_home_that_cannot_be_written(command, reader, make, home):

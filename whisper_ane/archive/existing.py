@@ -87,7 +87,7 @@ class Existing:
     def describe(self, entry: Entry) -> None:
         """Fills in what the outputs, and their records, tell of an input that was skipped."""
         if result := self.result():
-            entry.describe(self._outputs.redacted(result))
+            entry.describe(self._outputs.corrected(result, self.json))
             return
         for name in self._outputs.formats:
             if record := self._records.get(name):

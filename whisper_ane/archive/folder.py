@@ -35,7 +35,7 @@ from whisper_ane.common.errors import (
     StorageError,
 )
 from whisper_ane.common.files import StrPath, as_path, remove
-from whisper_ane.common.guard import holds_edits, source_digest
+from whisper_ane.common.guard import holds_edits
 from whisper_ane.common.options import FilePath, Option, Switch, Text, options_of, resolve
 from whisper_ane.speakers.models import find_embedding_model
 from whisper_ane.speakers.voices import with_stored_voices
@@ -149,7 +149,7 @@ class FolderJob:
             if saved and ("rttm" not in missing or any(s.who for s in saved.segments)):
                 log.info("Writing %s from %s.", ", ".join(missing), existing.json)
                 self._entries[item].kept = self.outputs.write(
-                    self.outputs.redacted(saved),
+                    self.outputs.corrected(saved, existing.json),
                     item,
                     item.digest,
                     missing,
@@ -168,11 +168,8 @@ class FolderJob:
 
     def _still_to_do(self, model: object) -> list[Input]:
         """Skips what an interrupted run with the same settings has finished."""
-        outputs = self.outputs.options
-        file = outputs["replacements"]
-        rules = source_digest(file) if isinstance(file, str | os.PathLike) else None
-        changed = resume.changed_options(self._options)
-        self._settings_key = resume.key_of([model, changed, outputs, rules])
+        outputs, changed = self.outputs, resume.changed_options(self._options)
+        self._settings_key = resume.key_of([model, changed, outputs.options, outputs.correction])
         for item in list(self._missing) if self._finished and self._is_listed else ():
             if item.digest and self._key(item) in self._finished:
                 existing = Existing(self.outputs, item)
@@ -258,7 +255,8 @@ class FolderJob:
         if result.cancelled:
             raise Cancelled("The work was cancelled.")
         # A cluster saw only the file's bytes.
-        result.audio, result.audio_sha256 = None if item.path == STDIN else item.path, item.digest
+        item.digest = result.audio_sha256 = result.audio_sha256 or item.digest
+        result.audio = None if item.path == STDIN else item.path
         result = corrections.of_result(result)
         entry.kept = self.outputs.write(result, item, item.digest, self._missing[item])
         if self.outputs.formats:

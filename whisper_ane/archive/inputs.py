@@ -110,7 +110,7 @@ def _files_in(folder: Path, is_wanted: Callable[[Path], bool], found: Found) -> 
         files += [Path(parent, name) for name in names if not name.startswith(".")]
         found.passed_over += filter(Path.is_symlink, (Path(parent, name) for name in folders))
     items = []
-    for file in sorted(files):
+    for file in sorted(files, key=lambda file: file.parts):
         if not is_wanted(file):
             found.passed_over.append(file)
         elif not is_kept_copy(file):

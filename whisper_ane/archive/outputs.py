@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +15,7 @@ from whisper_ane.archive.resume import journal_path, key_of
 from whisper_ane.bundle.manifest import DECODER_FILE, MANIFEST
 from whisper_ane.common.errors import Keyword, OptionError
 from whisper_ane.common.files import StrPath, as_path, name_key, remove, writing
-from whisper_ane.common.guard import KeptCopies, record_of, write_guarded
+from whisper_ane.common.guard import KeptCopies, record_of, source_digest, write_guarded
 from whisper_ane.common.options import FilePath, Kind, Option, Switch, with_defaults
 from whisper_ane.output import ALL_FORMATS, Corrections, Layout, render
 from whisper_ane.output.layout import LayoutOptions
@@ -24,6 +25,7 @@ from whisper_ane.transcribe.results import Result
 USUAL_FORMATS = ("txt", "srt", "vtt", "tsv", "csv", "lrc", "json")
 _SUBTITLE_FORMATS = {"srt", "vtt"}
 UNKNOWN_RECORDING = "json:"  # begins the source of what was rendered from a JSON that names none
+_SHORT_KEY = 6  # hex digits: enough to tell settings apart, but many numbers share each value
 
 log = logging.getLogger(__name__)
 
@@ -133,16 +135,26 @@ class Outputs:
     def paths(self, item: Input) -> dict[str, Path]:
         return {name: self.path(item, name) for name in self.formats}
 
-    def redacted(self, result: Result) -> Result:
-        """For a saved result, which has had the other corrections."""
-        redact = self.options["redact"]
-        return Corrections(redact=redact).of_result(result) if redact else result
+    def corrected(self, saved: Result, json_file: Path) -> Result:
+        """Replacements that a saved result has had are not made twice."""
+        record = record_of(json_file)
+        if record and record.notes.get("corrected") == self.correction:
+            return Corrections(redact=self.options["redact"]).of_result(saved)
+        return self.corrections.of_result(saved)
+
+    @cached_property
+    def correction(self) -> str:
+        """Stands for the replacements and the speakers' names."""
+        rules = self.options["replacements"]
+        rules = source_digest(as_path(rules)) if isinstance(rules, str | os.PathLike) else rules
+        return key_of([rules, self.options["speaker_names"]])[:_SHORT_KEY]
 
     @property
     def redaction(self) -> str | None:
-        """Stands for what is redacted. It is short, so a guess at a name cannot be confirmed."""
+        """Stands for what is redacted."""
         redact = self.options["redact"]
-        return key_of([redact] if isinstance(redact, str) else [*redact])[:4] if redact else None
+        patterns = [redact] if isinstance(redact, str) else list(redact or ())
+        return key_of(patterns)[:_SHORT_KEY] if patterns else None
 
     def may_leak(self, path: Path) -> bool:
         """Whether an earlier file may hold what is now to be left out."""
@@ -200,7 +212,11 @@ class Outputs:
             content = render(result, name, audio=played, **layout)
             if isinstance(content, str):
                 content = content.encode(errors="replace")  # a file's name need not be valid text
-            notes = {"figures": figures, "shape": shapes.get(name, {})}
+            notes = {
+                "figures": figures,
+                "shape": shapes.get(name, {}),
+                "corrected": self.correction,
+            }
             kept += self.write_file(self.path(item, name), content, source, has_edits, notes)
         if formats and self.redaction:
             self._look_for_unredacted(item)

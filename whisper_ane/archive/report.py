@@ -127,7 +127,9 @@ def figures_of(result: Result) -> dict[str, Any]:
 def warn_about_skipped_sound(name: str, result: Result) -> None:
     """One warning for each reason that matters, with its cure."""
     total = _seconds(result.skipped)
-    if total < max(1.0, min(_NOTABLE_SECONDS, _NOTABLE_SHARE * result.duration)):
+    if result.segments and total < max(
+        1.0, min(_NOTABLE_SECONDS, _NOTABLE_SHARE * result.duration)
+    ):
         return
     by_reason: dict[str, list[Skipped]] = defaultdict(list)
     for stretch in result.skipped:
@@ -140,7 +142,7 @@ def warn_about_skipped_sound(name: str, result: Result) -> None:
         where += f"{time_of(longest.start)} to {time_of(longest.end)}"
         cure, *keywords = CURES.get(reason, ("",))
         message = f"%.0f s of %s gave no text (%s; %s). {cure}".rstrip()
-        log.warning(message, _seconds(stretches), name, reason, where, *keywords)
+        log.warning(message, max(1, _seconds(stretches)), name, reason, where, *keywords)
 
 
 def time_of(seconds: float) -> str:

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate, pairwise, product
+from itertools import accumulate, product
 from pathlib import Path
 
 import msgspec
@@ -27,7 +27,9 @@ from whisper_ane.common.options import Switch, Text
 from whisper_ane.text.words import UNSPACED, ends_sentence
 
 _MOST_EDITS = 4  # in a near spelling, which may have one for every four letters
-_LONGEST_SENTENCE = 200  # characters, after which the end of a passage counts as its end
+_REACH = 200  # characters around a hit, beyond which a sentence is cut at a passage's end
+_LONGEST_PASSAGE = 1000  # characters
+_MARK_CONTEXT = 16  # characters, which show whether a period belongs to an abbreviation
 _WRITTEN_TOGETHER = 2.0  # seconds between the formats of one run
 
 # Accents, Arabic and Hebrew vowel points, and invisible marks. Other scripts' marks are letters.
@@ -38,6 +40,7 @@ _LETTER = regex.compile(r"[\p{L}\p{M}\p{N}]")
 _LATIN = regex.compile(r"\p{Latin}")
 _APOSTROPHES = "`´ʼ"
 _HIRAGANA = {code: code - 0x60 for code in range(ord("ァ"), ord("ヶ") + 1)}
+_PART = regex.compile(rf".{{1,{_REACH}}}(?:\s|$)|.{{1,{_REACH}}}", regex.S)
 _SENTENCE_END = regex.compile(r"""[.!?…؟।]["'”’»)\]]*\s+|[。！？][」』”）]*\s*""")
 
 Span = tuple[int, int]
@@ -167,6 +170,26 @@ def _places(part: str, text: str, start: int = 0, end: int | None = None) -> Ite
         start += 1
 
 
+def _short(passages: list[Passage]) -> Iterator[Passage]:
+    """A whole book may be one line, and each hit in it would read all of that."""
+    for passage in passages:
+        if len(passage.text) <= _LONGEST_PASSAGE:
+            yield passage
+            continue
+        for part in _PART.findall(passage.text):
+            yield Passage(part, passage.start, passage.who)
+
+
+def _sentences(text: str) -> Iterator[str]:
+    start = 0
+    for mark in _SENTENCE_END.finditer(text):
+        end = mark.end()
+        if ends_sentence(text[max(0, end - _MARK_CONTEXT) : end].rstrip(), text[end : end + 2]):
+            yield text[start:end]
+            start = end
+    yield text[start:]
+
+
 class _Word(msgspec.Struct, gc=False):
     word: str
     start: float | None = None
@@ -176,47 +199,45 @@ class _Transcript:
     """A file's passages as one text, so that a phrase may run from one into the next."""
 
     def __init__(self, file: str, passages: list[Passage], fold: _Folding) -> None:
-        self._file, self._passages, self._fold = file, passages, fold
+        self._file, self._passages, self._fold = file, list(_short(passages)), fold
         self.changed = os.stat(file).st_mtime
-        folded = [fold(passage.text) for passage in passages]
+        folded = [fold(passage.text) for passage in self._passages]
         self._edges = list(accumulate(map(len, folded), initial=0))
         self.folded = "".join([*folded, " "])
 
     def hits(self, spans: list[Span]) -> Iterator[Hit]:
-        if not spans:
-            return
-        text, sentences = self._sentences()
-        edges = list(accumulate((len(self._fold(text[a:b])) for a, b in sentences), initial=0))
-        shown = -1
+        shown = 0  # where the last hit's sentence ended
         for start, end in spans:
-            first = min(bisect_right(edges, start), len(sentences)) - 1
-            last = min(bisect_left(edges, end), len(sentences)) - 1
-            if last > shown:
-                shown, index = last, bisect_right(self._edges, start) - 1
-                sentence = " ".join(text[sentences[first][0] : sentences[last][1]].split())
+            if end > shown:
+                index = bisect_right(self._edges, start) - 1
+                sentence, shown = self._sentence(start, end)
                 time = self._time(index, start - self._edges[index])
                 yield Hit(self._file, time, self._passages[index].who, sentence)
 
-    def _sentences(self) -> tuple[str, list[Span]]:
-        """The whole text, cut at sentence ends and turns. Without those, at passages' ends."""
-        text = " ".join(passage.text for passage in self._passages)
-        ends = {
-            mark.end()
-            for mark in _SENTENCE_END.finditer(text)
-            if ends_sentence(
-                text[max(0, mark.start() - 12) : mark.end()].rstrip(),
-                text[mark.end() : mark.end() + 2],
-            )
-        }
-        marked, place, last_cut, who = sorted(ends), 0, 0, None
-        for passage in self._passages:
-            if before := bisect_right(marked, place):
-                last_cut = max(last_cut, marked[before - 1])
-            if passage.who != who or place - last_cut > _LONGEST_SENTENCE:
-                ends.add(last_cut := place)
-            place, who = place + len(passage.text) + 1, passage.who
-        cuts = sorted({0, *ends, len(text)})
-        return text, list(pairwise(cuts))
+    def _sentence(self, start: int, end: int) -> tuple[str, int]:
+        """The sentences that hold a span, and where they end in the folded text."""
+        edges = self._edges
+        first, last = bisect_right(edges, start) - 1, bisect_left(edges, end) - 1
+        while start - edges[first] < _REACH and self._runs_on(first - 1):
+            first -= 1
+        while edges[last + 1] - end < _REACH and self._runs_on(last):
+            last += 1
+        text = " ".join(passage.text for passage in self._passages[first : last + 1])
+        place, wanted = edges[first], []
+        for sentence in _sentences(text):
+            place += len(self._fold(sentence))
+            wanted += sentence.split() if place > start else []
+            if place >= end:
+                break
+        return " ".join(wanted), place
+
+    def _runs_on(self, index: int) -> bool:
+        """Whether a passage's last sentence goes on in the next passage."""
+        if not 0 <= index < len(self._passages) - 1:
+            return False
+        this, following = self._passages[index : index + 2]
+        is_ended = ends_sentence(this.text[-_MARK_CONTEXT:].rstrip(), following.text[:3])
+        return this.who == following.who and not is_ended
 
     def _time(self, index: int, offset: int) -> float | None:
         """Of the word at that place in a passage, unless an edit has left its words behind."""

@@ -92,7 +92,10 @@ def _as_cell(value: object) -> str:
 def _read(path: Path) -> list[Row]:
     """Nothing if it is not one of our tables. The guard keeps such a file."""
     try:
-        rows = list(csv.DictReader(io.StringIO(read_text(path)))) if path.is_file() else []
+        text = read_text(path) if path.is_file() else ""
+        # A spreadsheet may have saved it with another separator.
+        separator = csv.Sniffer().sniff(text.partition("\n")[0], ",;\t").delimiter
+        rows = list(csv.DictReader(io.StringIO(text), delimiter=separator))
     except (OptionError, csv.Error):
         return []
     return [
