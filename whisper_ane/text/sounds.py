@@ -1,4 +1,4 @@
-"""Roughly how a spelling sounds, in any script. It finds candidates, and the decoder judges them."""
+"""Roughly how a spelling sounds, in any script: enough to find candidates for the decoder."""
 
 import re
 from functools import lru_cache
