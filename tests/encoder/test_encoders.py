@@ -18,6 +18,7 @@ from tests.support import (
     words,
 )
 from whisper_ane import CoreMLError, load_audio, load_model
+from whisper_ane.audio.mel import encoder_frames
 from whisper_ane.common.control import Control
 from whisper_ane.encoder.coreml.simulator import Interpreter
 
@@ -41,7 +42,7 @@ def test_the_cpu_encoder_matches_openai_whisper(exact_tiny, tiny, features):
 @pytest.mark.slow
 @pytest.mark.parametrize("audio", [TRAIN, WEATHER, THANKS], ids=lambda path: path.stem)
 def test_the_saved_package_s_frames(tiny_path, audio):
-    """fp16 can move a few frames far, on any input. The decoder's KL shows that it does no harm."""
+    """A padding frame on the verge of becoming an attention sink magnifies any rounding."""
     mel = mel_of(clip(audio))
     with torch.no_grad():
         expected = openai_tiny().encoder(mel[None])[0].numpy()
@@ -49,7 +50,8 @@ def test_the_saved_package_s_frames(tiny_path, audio):
     found = cosines(
         package.run({"input": mel.numpy()[None, :, None]})["output"][0, :, 0].T, expected
     )
-    assert found.min() > 0.5 and np.mean(found > 0.99) > 0.98
+    assert found[: encoder_frames(len(clip(audio)))].min() >= 0.99
+    assert found.min() > 0.95 and np.sum(found < 0.99) <= 3
 
 
 @pytest.mark.slow

@@ -88,7 +88,9 @@ def test_our_layers_equal_apple_s_reference_layers():
         layer.bias.copy_(
             torch.zeros(384) if part == "key" else torch.tensor(weights[f"{name}.{part}.bias"])
         )
-    ours = ane_layers.Attention(weights, name, weights.description.dimensions.audio_heads)
+    ours = ane_layers.Attention(
+        weights, name, weights.description.dimensions.audio_heads, x[0, :, 0, 0].numpy()
+    )
     np.testing.assert_allclose(ours(x), theirs(x, return_weights=False)[0], atol=1e-4)
 
     norm, gain = LayerNormANE(384), torch.tensor(weights[f"{name}_ln.weight"])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from whisper_ane.generator.checkpoint import Checkpoint
-from whisper_ane.kernels.operands import Array, Heads
+from whisper_ane.kernels.operands import Array, Floats, Heads
 
 QUERY_CHUNK, MERGED_QUERY_CHUNK = 375, 384
 _SMALLEST_FP16 = 2.0**-24
@@ -60,6 +60,9 @@ class LayerNorm(nn.Module):
 class Attention(nn.Module):
     """Head by head and in chunks of queries, so that each product fits the ANE's cache.
 
+    The ANE's products drop attention weights under 2**-14, and those add up. Little goes with
+    them if the values are centred, so `mean_value` moves from their bias to the output's.
+
     `padding` has the keys and values of the frames that a short window does not compute.
     `log_sizes` lets a merged frame weigh as much as the frames that it stands for.
     """
@@ -69,6 +72,7 @@ class Attention(nn.Module):
         weights: Checkpoint,
         name: str,
         heads: Heads,
+        mean_value: Floats,
         padding: tuple[Array, Array] | None = None,
     ) -> None:
         super().__init__()
@@ -76,6 +80,11 @@ class Attention(nn.Module):
         self.query = Conv(weights, f"{name}.query", scale=heads.size**-0.5)
         self.key, self.value = Conv(weights, f"{name}.key"), Conv(weights, f"{name}.value")
         self.out = Conv(weights, f"{name}.out")
+        mean = torch.tensor(mean_value)
+        self.value.bias -= mean
+        self.out.bias += self.out.weight[:, :, 0, 0] @ mean
+        if padding:
+            padding = padding[0], padding[1] - mean_value[:, None, None]
         for buffer, stored in zip(
             ("stored_keys", "stored_values"), padding or (None, None), strict=True
         ):
@@ -110,15 +119,18 @@ class Block(nn.Module):
         weights: Checkpoint,
         name: str,
         norm_scales: dict[str, float],
+        mean_value: Floats,
         padding: tuple[Array, Array] | None = None,
     ) -> None:
         super().__init__()
         heads = weights.description.dimensions.audio_heads
         self.attn_ln = LayerNorm(weights, f"{name}.attn_ln", norm_scales[f"{name}.attn_ln"])
-        self.attn = Attention(weights, f"{name}.attn", heads, padding)
+        self.attn = Attention(weights, f"{name}.attn", heads, mean_value, padding)
         self.mlp_ln = LayerNorm(weights, f"{name}.mlp_ln", norm_scales[f"{name}.mlp_ln"])
         self.mlp_in, self.mlp_out = Conv(weights, f"{name}.mlp.0"), Conv(weights, f"{name}.mlp.2")
+        # Later blocks magnify the first one's errors.
+        self.gelu = gelu_by_tanh if name == "encoder.blocks.0" else nn.functional.gelu
 
     def forward(self, x: Tensor, log_sizes: Tensor | None = None) -> Tensor:
         x = x + self.attn(self.attn_ln(x), log_sizes)
-        return x + self.mlp_out(nn.functional.gelu(self.mlp_in(self.mlp_ln(x))))
+        return x + self.mlp_out(self.gelu(self.mlp_in(self.mlp_ln(x))))

@@ -56,7 +56,8 @@ class Reference:
 
     `states[n]` has each window after n blocks: for 0, where the first block begins, and for each
     n in `keep`. After the last block come the features. `norm_scales` has the input scale that
-    keeps each LayerNorm within fp16. `self_attention` is the first window's.
+    keeps each LayerNorm within fp16. `self_attention` is the first window's, and
+    `mean_values` has each layer's mean over all of them.
 
     `merge` has a layer and a function, which takes the windows at that layer, as [window,
     position, channel], and returns more of them. Those then follow the others.
@@ -73,6 +74,7 @@ class Reference:
         dims = self._dims = checkpoint.description.dimensions
         self.states: dict[int, list[Floats]] = {}
         self.norm_scales: dict[str, float] = {}
+        self.mean_values: list[Floats] = []
         self.self_attention: KeysAndValues = {}
         with torch.device("meta"):
             encoder = AudioEncoder(
@@ -87,6 +89,7 @@ class Reference:
                 block.register_forward_pre_hook(partial(self._keep_state, layer))
             block.attn.key.register_forward_hook(partial(self._keep_attention, f"key_{layer}"))
             block.attn.value.register_forward_hook(partial(self._keep_attention, f"value_{layer}"))
+            block.attn.value.register_forward_hook(self._keep_mean_value)
         if merge:
             encoder.blocks[merge[0]].register_forward_pre_hook(partial(_add_windows, merge[1]))
         with self._streaming(encoder, "encoder"):
@@ -103,6 +106,9 @@ class Reference:
 
     def _keep_attention(self, name: str, module: nn.Module, inputs: object, output: Tensor) -> None:
         self.self_attention[name] = to_ane_layout(output[0].half().numpy())
+
+    def _keep_mean_value(self, module: nn.Module, inputs: object, output: Tensor) -> None:
+        self.mean_values.append(output.mean((0, 1)).numpy())
 
     def _load(self, module: nn.Module, prefix: str) -> None:
         names = [name for name in module.state_dict() if not name.startswith("blocks.")]

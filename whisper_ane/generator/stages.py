@@ -108,7 +108,8 @@ def encoder_stage(
         if short:
             keys, values = (reference.self_attention[f"{part}_{layer}"] for part in _PARTS)
             padding = np.delete(keys, short.positions, 3), np.delete(values, short.positions, 3)
-        parts.append(Block(weights, f"encoder.blocks.{layer}", reference.norm_scales, padding))
+        name, mean_value = f"encoder.blocks.{layer}", reference.mean_values[layer]
+        parts.append(Block(weights, name, reference.norm_scales, mean_value, padding))
     if layers.stop == weights.description.dimensions.n_audio_layer:
         name = "encoder.ln_post"
         parts.append(LayerNorm(weights, name, reference.norm_scales[name]))
