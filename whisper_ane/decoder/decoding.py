@@ -1,7 +1,8 @@
 """Decodes a batch of windows: one pass over the prompts, then a step per token."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate
 
 from whisper_ane.bundle.description import Description
@@ -10,7 +11,7 @@ from whisper_ane.bundle.weights import Weights
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import Keyword, OptionError
 from whisper_ane.common.options import with_defaults
-from whisper_ane.decoder.cache import Cache, EncodedWindow
+from whisper_ane.decoder.cache import Cache, EncodedWindow, Trace
 from whisper_ane.decoder.network import Network
 from whisper_ane.decoder.options import DecodingResult, SearchOptions
 from whisper_ane.decoder.rules import Rules
@@ -46,9 +47,8 @@ class Decoder:
         codes = list(among or special.languages)
         tokens = [self.tokenizer.language_token(code) for code in codes]
         state = self.network.forward([[special.start]], self.network.new_cache([window], 1))
-        return dict(
-            zip(codes, softmax(self.network.logits(state)[0, tokens]).tolist(), strict=True)
-        )
+        probabilities = softmax(self.network.logits_of(state, tokens)[0])
+        return dict(zip(codes, probabilities.tolist(), strict=True))
 
     def knows_timestamps(self, window: EncodedWindow) -> bool:
         """For a window that opens with speech."""
@@ -61,20 +61,33 @@ class Decoder:
 
 
 class BatchDecoder:
-    """Decodes batches of windows with one call's options."""
+    """Decodes batches of windows with one call's options.
 
-    def __init__(self, decoder: Decoder, options: SearchOptions, control: Control) -> None:
+    Where `beam_size` is left to it, the search is greedy, unless it `widens` at close calls. If it
+    `traces`, words can be timed without a second pass.
+    """
+
+    def __init__(
+        self,
+        decoder: Decoder,
+        options: SearchOptions,
+        control: Control,
+        widens: bool = False,
+        traces: bool = False,
+    ) -> None:
+        self._widens = widens
         options = with_defaults(SearchOptions, options)
         self.decoder, self.options, self.control = decoder, options, control
         self.tokenizer, self._network = decoder.tokenizer, decoder.network
         description = decoder.description
         self.task = options["task"] or description.task
         self.languages = self._candidate_languages()
-        if self.task == "translate" and is_turbo(description.dimensions):
-            log.warning(
-                "turbo was not trained to translate, and may answer in the spoken language. "
-                "Use large-v3 or medium."
+        if self.task == "translate" != description.task and is_turbo(description.dimensions):
+            raise OptionError(
+                "turbo was not trained to translate. Use large-v3 or medium for %s.",
+                Keyword("task", "translate"),
             )
+        self._traced_layers = {layer for layer, _ in description.alignment_heads if traces}
         self._rules = Rules(description, self.tokenizer, options)
         self._context = description.dimensions.n_text_ctx
         self.prompt_room = self._context // 2 - 1
@@ -131,10 +144,6 @@ class BatchDecoder:
             )
         return tokens
 
-    def without_timestamps(self) -> "BatchDecoder":
-        options: SearchOptions = {**self.options, "without_timestamps": True}
-        return BatchDecoder(self.decoder, options, self.control)
-
     def run(
         self, requests: Sequence[Request], temperature: float = 0.0, stop_loops: bool = False
     ) -> list[DecodingResult]:
@@ -145,11 +154,17 @@ class BatchDecoder:
         with self.control.timings.measure("decode"):
             self._search(tasks, cache, states, temperature)
         return [
-            self._result(task, no_speech, temperature)
-            for task, no_speech in zip(tasks, silences, strict=True)
+            self._result(task, silences[index], temperature, partial(cache.trace, index))
+            for index, task in enumerate(tasks)
         ]
 
-    def _result(self, task: DecodingTask, no_speech: float, temperature: float) -> DecodingResult:
+    def _result(
+        self,
+        task: DecodingTask,
+        no_speech: float,
+        temperature: float,
+        trace: Callable[[Sequence[int]], Trace],
+    ) -> DecodingResult:
         best = task.search.best()
         return DecodingResult(
             tokens=list(best.tokens),
@@ -160,12 +175,13 @@ class BatchDecoder:
             temperature=temperature,
             ending=best.ending,
             token_logprobs=list(best.token_logprobs),
+            trace=trace([*task.initial_tokens, *best.tokens]) if self._traced_layers else None,
         )
 
     def _new_task(self, request: Request, temperature: float, stop_loops: bool) -> DecodingTask:
         special = self.tokenizer.special
-        search = new_search(self.options, special.end, temperature, request.start)
-        initial = self._initial_tokens(request)
+        search = new_search(self.options, special.end, temperature, request.start, self._widens)
+        initial = self.initial_tokens(request)
         limit = min(
             self.options["sample_len"] or self._context // 2, self._context + 1 - len(initial)
         )
@@ -179,7 +195,7 @@ class BatchDecoder:
         network, special = self._network, self.tokenizer.special
         rows = [[*task.initial_tokens, *task.draft] for task in tasks]
         windows = [task.request.window for task in tasks]
-        cache = network.new_cache(windows, sum(task.slots for task in tasks))
+        cache = network.new_cache(windows, sum(task.slots for task in tasks), self._traced_layers)
         states = network.forward(rows, cache)
         starts, lasts, sources = [], [], []
         for index, first in enumerate(accumulate(map(len, rows[:-1]), initial=0)):
@@ -192,11 +208,11 @@ class BatchDecoder:
         silences = softmax(network.logits(states[starts]))[:, special.no_speech]
         return cache, states[lasts], silences.tolist()
 
-    def _initial_tokens(self, request: Request) -> list[int]:
+    def initial_tokens(self, request: Request) -> list[int]:
         special = self.tokenizer.special
         prompt = request.prompt[-self.prompt_room :]
         start = self.tokenizer.start_tokens(request.language, self.task)
-        start += [special.no_timestamps] * self.options["without_timestamps"]
+        start += [special.no_timestamps] * bool(self.options["without_timestamps"])
         return [*([special.previous] if prompt else []), *prompt, *start, *request.prefix]
 
     def _search(

@@ -4,16 +4,19 @@ import re
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, Final, Literal, TypedDict
 
 from whisper_ane.bundle.languages import language_code
 from whisper_ane.common.errors import Keyword, OptionError
 from whisper_ane.common.options import Choice, Kind, Number, Numbers, Option, Switch, Text
 from whisper_ane.common.options import require_number as require_number
+from whisper_ane.decoder.cache import Trace
 from whisper_ane.kernels.operands import MAX_CHOICES
 
+AUTO: Final = "auto"
 Phrase = str | Sequence[int]
 
+FIRST_TIMESTAMP_LIMIT = 1.0  # seconds
 MAX_HOTWORDS, MAX_HOTWORD_LENGTH = 10_000, 1_000
 
 
@@ -32,7 +35,12 @@ class Languages(Kind):
         return list(dict.fromkeys(map(language_code, value)))
 
 
-class Hotwords(Kind):
+class BeamSize(Number):
+    def convert(self, value: Any) -> Any:
+        return AUTO if str(value).lower() == AUTO else super().convert(value)
+
+
+class Phrases(Kind):
     """Gives a list of phrases. Text is cut at commas and line ends."""
 
     @property
@@ -76,8 +84,12 @@ class SearchOptions(TypedDict, total=False):
         Option(None, Choice(("transcribe", "translate")), "translate gives English text"),
     ]
     beam_size: Annotated[
-        int | None,
-        Option(None, Number(1, MAX_CHOICES - 1, whole=True), "beams to search; greedy without"),
+        int | Literal["auto"] | None,
+        Option(
+            AUTO,
+            BeamSize(1, MAX_CHOICES - 1, whole=True),
+            "1 is greedy; auto widens at close calls",
+        ),
     ]
     patience: Annotated[
         float | None,
@@ -105,7 +117,7 @@ class SearchOptions(TypedDict, total=False):
     ]
     hotwords: Annotated[
         str | Sequence[str] | None,
-        Option(None, Hotwords(), "names and terms to favour: a list, or text with commas"),
+        Option(None, Phrases(), "names and terms to favour: a list, or text with commas"),
     ]
     suppress_tokens: Annotated[
         str | Sequence[int] | None,
@@ -116,12 +128,16 @@ class SearchOptions(TypedDict, total=False):
         Option(True, Switch(), "do not let a window's text be blank"),
     ]
     without_timestamps: Annotated[
-        bool,
-        Option(False, Switch(), "decode text only, so that a window is one segment"),
+        bool | None,
+        Option(None, Switch(), "on, a window is one segment; off, timestamp tokens cut segments"),
     ]
     max_initial_timestamp: Annotated[
         float | None,
-        Option(1.0, Number(0, 30), "the latest second at which a window's text may start"),
+        Option(
+            FIRST_TIMESTAMP_LIMIT,
+            Number(0, 30),
+            "the latest second at which a window's text may start",
+        ),
     ]
 
 
@@ -138,7 +154,7 @@ class DecodingOptions(SearchOptions, total=False):
 
 def check_search_options(options: SearchOptions) -> None:
     """What no single option can tell."""
-    if options["patience"] is not None and options["beam_size"] is None:
+    if options["patience"] is not None and options["beam_size"] in (None, AUTO):
         raise OptionError(
             "%s only applies to a beam search. Give %s too.",
             Keyword("patience"),
@@ -156,6 +172,7 @@ class DecodingResult:
     temperature: float
     ending: str  # "end", "length" at the token limit, or "loop" when stopped for repeating
     token_logprobs: list[float] = field(default_factory=list, repr=False)
+    trace: Trace | None = field(default=None, repr=False, compare=False)
 
     @property
     def compression_ratio(self) -> float:

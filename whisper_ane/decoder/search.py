@@ -6,7 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from whisper_ane.decoder.options import SearchOptions
+from whisper_ane.decoder.options import AUTO, SearchOptions
+
+MOST_ROWS = 3
+CLOSE_CALL = 2.0  # nats. A row that falls further behind the best one hardly ever catches up.
+REJOINED_TOKENS = 3  # rows that end in the same tokens go on alike, so only the better one is kept
 
 
 class Hypothesis(NamedTuple):
@@ -87,13 +91,7 @@ class BeamSearch(Search):
 
     def advance(self, tokens: Sequence[list[int]], logprobs: Sequence[list[float]]) -> list[int]:
         rows, self.live, sources = self.live, [], []
-        candidates = sorted(
-            (-row.logprob - logprob, source, token, logprob)
-            for source, row in enumerate(rows)
-            for token, logprob in zip(tokens[source], logprobs[source], strict=True)
-            if logprob > -math.inf
-        )
-        for _, source, token, logprob in candidates:
+        for _, source, token, logprob in _ranked(rows, tokens, logprobs):
             if token != self._end:
                 self.live.append(rows[source].extended(token, logprob))
                 sources.append(source)
@@ -107,9 +105,53 @@ class BeamSearch(Search):
         return []
 
 
-def new_search(options: SearchOptions, end: int, temperature: float, window_start: int) -> Search:
+class CloseCallSearch(Search):
+    """A beam that widens only at close calls, and so costs little more than a greedy search."""
+
+    def __init__(self, options: SearchOptions, end: int) -> None:
+        super().__init__(options, end)
+        self.width = self.choices = MOST_ROWS
+
+    def advance(self, tokens: Sequence[list[int]], logprobs: Sequence[list[float]]) -> list[int]:
+        rows, self.live, sources = self.live, [], []
+        candidates = _ranked(rows, tokens, logprobs)
+        endings = set()
+        for cost, source, token, logprob in candidates:
+            if cost > candidates[0][0] + CLOSE_CALL or len(sources) == self.width:
+                break
+            ending = (*rows[source].tokens, token)[-REJOINED_TOKENS:]
+            if token == self._end:
+                self.finished.append(rows[source].ended(logprob))
+            elif ending not in endings:
+                endings.add(ending)
+                self.live.append(rows[source].extended(token, logprob))
+                sources.append(source)
+        if len(self.finished) < self.width:
+            return sources
+        self.live = []
+        return []
+
+
+def _ranked(
+    rows: Sequence[Hypothesis], tokens: Sequence[list[int]], logprobs: Sequence[list[float]]
+) -> list[tuple[float, int, int, float]]:
+    """Each way to go on, as its total cost, its row, its token and that token's log-probability."""
+    return sorted(
+        (-row.logprob - logprob, source, token, logprob)
+        for source, row in enumerate(rows)
+        for token, logprob in zip(tokens[source], logprobs[source], strict=True)
+        if logprob > -math.inf
+    )
+
+
+def new_search(
+    options: SearchOptions, end: int, temperature: float, window_start: int, widens: bool
+) -> Search:
     if temperature > 0:
         return Sampling(options, end, f"{options['seed']} {window_start} {temperature}")
-    if options["beam_size"] and options["beam_size"] > 1:
-        return BeamSearch(options, end, options["beam_size"])
+    beams = options["beam_size"]
+    if beams == AUTO and widens:
+        return CloseCallSearch(options, end)
+    if isinstance(beams, int) and beams > 1:
+        return BeamSearch(options, end, beams)
     return Sampling(options, end, None)
