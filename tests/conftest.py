@@ -83,7 +83,9 @@ def once(shared_home):
 
 @pytest.fixture(scope="session")
 def tiny_path():
-    return whisper_ane.generate("tiny", decoder_weights="f16", short_windows=False)
+    return whisper_ane.generate(
+        "tiny", decoder_weights="f16", short_windows=False, merge_frames=False
+    )
 
 
 @pytest.fixture(scope="session")
@@ -114,7 +116,9 @@ def mini_source(once):
 @pytest.fixture(scope="session")
 def mini_path(mini_source):
     """Random weights: quick, for tests that need no real text."""
-    return whisper_ane.generate(mini_source, short_windows=False, skip_speech_check=True)
+    return whisper_ane.generate(
+        mini_source, short_windows=False, merge_frames=False, skip_speech_check=True
+    )
 
 
 @pytest.fixture

@@ -6,12 +6,18 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from contextlib import nullcontext
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from whisper_ane.align.aligner import Aligner
+from whisper_ane.align.forcing import Forcer
 from whisper_ane.align.script import Script, read_script
+from whisper_ane.archive.folder import FolderJob, FolderOptions
+from whisper_ane.archive.inputs import Paths
+from whisper_ane.archive.report import OnFile, OnSegment, Report
 from whisper_ane.audio import SAMPLE_RATE, WINDOW_SAMPLES
 from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.mel import FRAMES, Mel
@@ -34,23 +40,21 @@ from whisper_ane.decoder.options import (
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.encoder import check_choice, open_encoder
 from whisper_ane.kernels import load_kernels
+from whisper_ane.live.options import LiveOptions, live_options
+from whisper_ane.live.stream import LiveStream
 from whisper_ane.loading import find_or_generate
 from whisper_ane.transcribe.engine import Engine, Pipeline
+from whisper_ane.transcribe.hotwords import Hotwords
 from whisper_ane.transcribe.journal import Journal
 from whisper_ane.transcribe.language import probabilities_in_recording
 from whisper_ane.transcribe.many import Input, RecordingQueue, outcomes
 from whisper_ane.transcribe.options import (
-    LiveOptions,
     TranscribeOptions,
-    live_options,
     transcribe_options,
 )
 from whisper_ane.transcribe.recording import Recording, Transcription
 from whisper_ane.transcribe.results import Result
 from whisper_ane.transcribe.scheduler import Scheduler
-
-if TYPE_CHECKING:
-    from whisper_ane.live.stream import LiveStream
 
 log = logging.getLogger(__name__)
 
@@ -229,6 +233,28 @@ class Model:
         each = self.transcriptions(inputs, on_progress=on_progress, cancel=cancel, **options)
         return outcomes(each)
 
+    @documents(FolderOptions)
+    def transcribe_folder(
+        self,
+        inputs: Paths,
+        *,
+        on_progress: OnProgress | None = None,
+        on_segment: OnSegment | None = None,
+        on_file: OnFile | None = None,
+        cancel: CancelEvent | None = None,
+        **options: Unpack[FolderOptions],
+    ) -> Report:
+        """All that `whisper-ane run` does with files and folders. A bad file stops no other.
+
+        After `cancel` is set, the report says what is unfinished, and the same call goes on.
+        """
+        job = FolderJob(inputs, options, self._control(on_progress, cancel), on_segment, on_file)
+        encoder, _, kernels, units = self._settings  # a cluster's workers load it by name
+        load = functools.partial(
+            load_model, self.name, encoder, kernels=kernels, compute_units=units
+        )
+        return job.run(lambda: nullcontext(self), load)
+
     def align(
         self,
         audio: Audio,
@@ -245,9 +271,6 @@ class Model:
         `result.unspoken` has its words that were not said, and `result.skipped` the speech that
         it lacks. Setting `cancel` raises Cancelled.
         """
-        from whisper_ane.align.aligner import Aligner
-        from whisper_ane.align.forcing import Forcer
-
         lines, control = read_script(text), self._control(on_progress, cancel)
         options = transcribe_options({"language": language, "word_timestamps": True})
         scheduler = Scheduler(Pipeline(self.engine, options, control.cancel))
@@ -265,10 +288,8 @@ class Model:
         *,
         cancel: CancelEvent | None = None,
         **options: Unpack[LiveOptions],
-    ) -> "LiveStream":
+    ) -> LiveStream:
         """Live text from audio that arrives in pieces."""
-        from whisper_ane.live.stream import LiveStream
-
         stream = LiveStream(self.engine, sample_rate, live_options(options), cancel)
         self._streams.add(stream)
         return stream
@@ -310,7 +331,8 @@ class Model:
         prompt = decoder.read_prompt("prompt", chosen["prompt"])
         language = decoder.detect_language(self._own(window))
         request = Request(window, language, prompt, decoder.prefix)
-        return decoder.run([request], chosen["temperature"])[0]
+        (result,) = decoder.run([request], chosen["temperature"])
+        return Hotwords(chosen["hotwords"] or ()).respell(result, request, decoder)
 
     def _own(self, window: EncodedWindow) -> EncodedWindow:
         maker = (window.model, window.kernels) if isinstance(window, EncodedWindow) else None
@@ -349,7 +371,7 @@ class Model:
         """Waits for the encoder and touches every weight, so that the first real call is quick."""
         silence, control = np.zeros(SAMPLE_RATE, np.float32), self._control(on_progress, cancel)
         self.engine.speech_detector(control)(silence)
-        window = self.engine.submit(silence, control, short=True)()
+        window = self.engine.submit(silence, control, short=True, merge=True)()
         self.decode(window, sample_len=2, prompt="Hello.", cancel=cancel)
 
     def close(self) -> None:

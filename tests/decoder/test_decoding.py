@@ -1,6 +1,5 @@
 """The decoder against openai-whisper's, with real weights."""
 
-from array import array
 from itertools import pairwise
 
 import numpy as np
@@ -169,17 +168,6 @@ def test_sampling_is_seeded_and_best_of_helps(tiny, window):
         np.mean([sample(seed=s, best_of=n).avg_logprob for s in range(5)]) for n in (1, 8)
     )
     assert best > single
-
-
-def test_hotwords_are_raised(tiny, window):
-    tokenizer = tiny.engine.decoder.tokenizer
-    rules = BatchDecoder(tiny.engine.decoder, SearchOptions(hotwords=["Okonkwo"]), Control())._rules
-    first, second, *_ = tokenizer.encode_phrase("Okonkwo")
-    boosts = np.reshape(rules.masks([([50364, first], 0)]).boosts, (-1, 3))
-    assert {int(token) for _, token, amount in boosts if amount > 0} == {first, second}
-    assert rules.masks([([], 0)]).boosts != array("f")
-    assert "onboard" in tiny.transcribe(TRAIN, hotwords=["onboard"]).text
-    assert "onboard" not in tiny.decode(window).text
 
 
 def test_a_long_prompt_keeps_its_end_and_says_so(tiny, window, passes, caplog):

@@ -12,7 +12,7 @@ from whisper_ane.audio.silero import CHUNK
 from whisper_ane.audio.vad import SPEECH, chunks
 from whisper_ane.common.control import Control
 from whisper_ane.transcribe.options import FOREVER
-from whisper_ane.transcribe.planners import PausePlanner, SequentialPlanner
+from whisper_ane.transcribe.planners import LONG_GAP, SENTENCE_GAP, PausePlanner, SequentialPlanner
 
 stretches = st.lists(
     st.tuples(st.floats(0.04, 45), st.sampled_from([0, 0.2, 0.4, 0.6, 1])), min_size=1, max_size=9
@@ -51,7 +51,9 @@ def assert_covers_the_speech(windows, audio):
 @given(stretches, st.booleans())
 def test_windows_cover_all_speech_in_order(stretches, by_sentence):
     audio = audio_of(stretches)
-    assert_covers_the_speech(plan(audio, by_sentence=by_sentence), audio)
+    assert_covers_the_speech(
+        plan(audio, ending_gap=SENTENCE_GAP if by_sentence else LONG_GAP), audio
+    )
 
 
 @given(stretches)
@@ -69,7 +71,7 @@ def test_a_full_window_ends_in_its_longest_late_pause():
 
 def test_by_sentence_a_pause_ends_a_window():
     audio = audio_of([(3, 1), (0.3, 0), (3, 1), (1, 0), (3, 1)])
-    assert (len(plan(audio)), len(plan(audio, by_sentence=True))) == (1, 2)
+    assert (len(plan(audio)), len(plan(audio, ending_gap=SENTENCE_GAP))) == (1, 2)
 
 
 def test_sound_without_speech_gets_windows_and_silence_does_not():

@@ -48,7 +48,7 @@ def verdicts(policy, evidence, *results):
     while isinstance(found[-1], Decode):
         assert len(attempts) < 12
         settings, result = found[-1].settings, results[min(len(attempts), len(results) - 1)]
-        attempts.append(Attempt(settings, result, is_short=not settings.full_window))
+        attempts.append(Attempt(settings, result, is_exact=settings.is_exact))
         found.append(policy.judge(evidence, attempts))
     return found
 
@@ -63,8 +63,8 @@ def test_good_text_takes_one_attempt():
 
 def test_unlikely_text_gets_the_full_window_and_then_each_temperature():
     *retries, last = verdicts(policy(temperature=(0, 0.5)), window(), said(logprob=-1.5))
-    settingss = [(retry.settings.full_window, retry.settings.temperature) for retry in retries]
-    assert settingss == [(False, 0), (True, 0), (True, 0.5)]
+    settings = [(retry.settings.is_exact, retry.settings.temperature) for retry in retries]
+    assert settings == [(False, 0), (True, 0), (True, 0.5)]
     assert isinstance(last, Accept)
 
 
@@ -123,13 +123,6 @@ def test_another_writing_system_is_retried():
     assert isinstance(verdicts(policy(), evidence, said("这个问题并不难。"))[1], Accept)
 
 
-def test_only_hotwords_that_were_nearly_heard_are_shown():
-    listing = policy(hotwords=["Chingachgook", "Kubernetes", "station"])
-    found = verdicts(listing, window(), said("At the station, Chinga Cook spoke."))
-    assert found[1].settings.show_hotwords == ("Chingachgook",)
-    assert len(verdicts(listing, window(), said())) == 2
-
-
 def test_a_sentence_that_was_jumped_over_gets_a_window():
     def judge(evidence, spans, logprob):
         return policy().judge_coverage(evidence, Coverage(spans, None, logprob))
@@ -175,7 +168,6 @@ options = st.fixed_dictionaries(
         "logprob_threshold": st.none(),
         "no_speech_threshold": st.none(),
         "short_windows": st.just(False),
-        "hotwords": st.just("Station"),
         "temperature": st.just(0),
     },
 )

@@ -10,9 +10,6 @@ from whisper_ane.decoder.options import SearchOptions
 from whisper_ane.decoder.tokenizer import SECONDS_PER_TIMESTAMP, Tokenizer
 from whisper_ane.kernels.operands import BANNED_RANGES, Masks
 
-# Added to a logit. Beginning a phrase gets little, or it would be heard everywhere.
-HOTWORD_START, HOTWORD_CONTINUATION = 1.0, 3.0
-
 
 class TimestampRule:
     """Text lies between an opening and a closing timestamp, and time moves forward."""
@@ -40,27 +37,6 @@ class TimestampRule:
         return [times.start, opened + 1]
 
 
-class HotwordRule:
-    """Raises the tokens that begin a listed phrase, and more so those that go on with one."""
-
-    def __init__(self, phrases: Sequence[str], tokenizer: Tokenizer) -> None:
-        self._next: dict[tuple[int, ...], set[int]] = {}
-        for phrase in phrases:
-            # Languages without spaces go straight on from the word before.
-            for spelling in {f" {phrase}", f" {phrase}" if phrase[0] < "\u0e00" else phrase}:
-                tokens = tokenizer.encode(spelling)
-                for length, token in enumerate(tokens):
-                    self._next.setdefault(tuple(tokens[:length]), set()).add(token)
-        self._longest = max(map(len, self._next), default=0)
-
-    def boosts(self, tokens: Sequence[int]) -> dict[int, float]:
-        found = dict.fromkeys(self._next.get((), ()), HOTWORD_START)
-        for length in range(1, min(self._longest, len(tokens)) + 1):
-            following = self._next.get(tuple(tokens[-length:]), ())
-            found.update(dict.fromkeys(following, HOTWORD_CONTINUATION))
-        return found
-
-
 class Rules:
     def __init__(
         self, description: Description, tokenizer: Tokenizer, options: SearchOptions
@@ -84,13 +60,11 @@ class Rules:
         self._timestamps = None
         if not options["without_timestamps"]:
             self._timestamps = TimestampRule(description, options["max_initial_timestamp"])
-        phrases = options["hotwords"]
-        self._hotwords = HotwordRule(phrases, tokenizer) if phrases else None
 
     def masks(self, rows: Sequence[tuple[Sequence[int], float]]) -> Masks:
         """For rows of the tokens chosen so far, each with the time before which it may not end."""
-        banned, boosts = array("i"), array("f")
-        for index, (tokens, speech_until) in enumerate(rows):
+        banned = array("i")
+        for tokens, speech_until in rows:
             if self._timestamps:
                 ranges = self._timestamps.banned(tokens, speech_until)
             else:
@@ -98,7 +72,4 @@ class Rules:
             if not tokens:
                 ranges += self._blank
             banned.extend(ranges + [0] * (2 * BANNED_RANGES - len(ranges)))
-            if self._hotwords:
-                for token, amount in self._hotwords.boosts(tokens).items():
-                    boosts.extend((index, token, amount))
-        return Masks(self._suppressed, banned, boosts, self._times)
+        return Masks(self._suppressed, banned, array("f"), self._times)

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 from starlette.datastructures import FormData, UploadFile
 
 from whisper_ane.common.options import FilePath, Kind, NamedOption, Numbers, Switch, options_of
-from whisper_ane.decoder.options import Hotwords, Languages
+from whisper_ane.decoder.options import Languages, Phrases
 from whisper_ane.server.errors import ApiError, naming_fields, warn_of_unused_field
 from whisper_ane.transcribe.options import TranscribeOptions
 
@@ -55,7 +55,7 @@ class Fields:
         for name in list(self._values):
             if (option := OPTION_FIELDS.get(name)) is None:
                 warn_of_unused_field(name)
-            elif isinstance(option.kind, Numbers | Hotwords | Languages):
+            elif isinstance(option.kind, Numbers | Phrases | Languages):
                 options[name] = [item for items in self.take_all(name, option) for item in items]
             elif switch and isinstance(option.kind, Switch):
                 options[name] = self.take(name, switch)

@@ -17,11 +17,12 @@ from whisper_ane.decoder.decoding import Request
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.encoder.base import Pending
 from whisper_ane.transcribe import language
+from whisper_ane.transcribe.constrained import DOES_NOT_FIT
 from whisper_ane.transcribe.engine import Pipeline
 from whisper_ane.transcribe.journal import State, Step
 from whisper_ane.transcribe.planners import Planner
 from whisper_ane.transcribe.results import Segment, Skipped
-from whisper_ane.transcribe.segments import put_in_order, read_attempt
+from whisper_ane.transcribe.segments import cut_by_words, put_in_order, read_attempt
 from whisper_ane.transcribe.verdicts import (
     Accept,
     Attempt,
@@ -102,8 +103,13 @@ class Channel:
     def submit(self, task: WindowTask) -> None:
         """Hands the window to the encoder, unless that has been done."""
         if task.pending is None and task.encoded is None:
-            engine, short = self._pipeline.engine, not task.settings.full_window
-            task.pending = engine.submit_window(task.window, self.control, short)
+            short, merge = (
+                is_allowed and not task.settings.is_exact
+                for is_allowed in (self._options["short_windows"], self._options["merge_frames"])
+            )
+            task.pending = self._pipeline.engine.submit_window(
+                task.window, self.control, short, merge
+            )
 
     def request(self, task: WindowTask) -> Request:
         window, state, pipeline = task.window, self.state, self._pipeline
@@ -123,7 +129,7 @@ class Channel:
     def record(self, task: WindowTask, result: DecodingResult) -> None:
         """Takes an attempt's result, and acts on every verdict whose turn has come."""
         assert task.encoded
-        task.attempts.append(Attempt(task.settings, result, task.encoded.is_short))
+        task.attempts.append(Attempt(task.settings, result, task.encoded.is_exact))
         self._judge(task)
         self._finish_decided()
 
@@ -159,7 +165,12 @@ class Channel:
 
     def _evidence(self, window: Window) -> Evidence:
         evidence = Evidence(
-            window.duration, window.speech, window.levels, window.ends_in_pause, window.is_final
+            window.duration,
+            window.speech,
+            window.levels,
+            window.ends_in_pause,
+            window.is_final,
+            window.is_gap,
         )
         if window.earlier.committed:  # its text is only the end of a sentence, and shows no style
             return replace(evidence, has_committed_text=True)
@@ -170,8 +181,8 @@ class Channel:
     def _judge(self, task: WindowTask) -> None:
         task.verdict = verdict = self._policy.judge(self._evidence(task.window), task.attempts)
         self._log(task.window, verdict)
-        is_short = task.encoded is not None and task.encoded.is_short
-        if isinstance(verdict, Decode) and verdict.settings.full_window and is_short:
+        took_shortcut = task.encoded is not None and not task.encoded.is_exact
+        if isinstance(verdict, Decode) and verdict.settings.is_exact and took_shortcut:
             task.encoded = None
 
     def _log(self, window: Window, verdict: Verdict) -> None:
@@ -246,11 +257,12 @@ class Channel:
             elif rest and not window.ends_in_pause:
                 covered = rest.parts[0][0]  # the planner starts its next window there
             elif rest:
-                parts = [self._new_task(window.part(*span), task.planned) for span in rest.parts]
-                self._tasks.extendleft(reversed(parts))
+                parts = [window.part(*span, rest.are_gaps) for span in rest.parts]
+                self._tasks.extendleft(reversed([self._new_task(p, task.planned) for p in parts]))
             if not self._tasks or self._tasks[0].planned is not task.planned:
                 self.state.position = self._planner.position_after(task.planned, covered)
                 encoded = None if window.is_final else task.encoded
+                self._step.segments.sort(key=lambda segment: segment.start)
                 step = self._step._replace(state=copy.deepcopy(self.state), encoded=encoded)
                 if self._on_step:
                     self._on_step(step)
@@ -262,14 +274,31 @@ class Channel:
         units = task.encoded and task.encoded.compute_units
         if units and units not in self.state.compute_units:
             self.state.compute_units.append(units)
+        if task.encoded and task.encoded.encoder not in self.state.encoders:
+            self.state.encoders.append(task.encoded.encoder)
         if isinstance(task.verdict, Accept):
-            return self._accept(task, task.verdict.attempt.result)
+            heard = task.verdict.attempt.result
+            if result := self._as_asked(task, heard):
+                return self._accept(task, result)
+            task.verdict = Skip(DOES_NOT_FIT, f"it heard {heard.text!r}")
+            self._log(task.window, task.verdict)
         assert not isinstance(task.verdict, Decode)
         self._count_vote(task, None)
         return task.verdict
 
+    def _as_asked(self, task: WindowTask, heard: DecodingResult) -> DecodingResult | None:
+        """With its hotwords, and fitted to a pattern or a choice. None if it does not fit."""
+        assert task.request
+        pipeline, request = self._pipeline, task.request
+        with self.control.timings.measure("decode"):
+            result = pipeline.hotwords.respell(heard, request, pipeline.decoder)
+            if not pipeline.constraint:
+                return result
+            seconds = task.window.speech_seconds
+            return pipeline.constraint.fit(result, request, pipeline.decoder, seconds)
+
     def _skip(self, window: Window, skip: Skip) -> None:
-        if sound := window.sound_after(skip.start):
+        if skip.reason and (sound := window.sound_after(skip.start)):
             start, end = (round(window.offset + at, 2) for at in sound)
             skipped = [*self._step.skipped, Skipped(start, end, skip.reason)]
             self._step = self._step._replace(skipped=skipped)
@@ -280,12 +309,19 @@ class Channel:
         segments, coverage = read_attempt(
             result, task.request, window, self._pipeline, self.control
         )
-        if rest := self._policy.judge_coverage(self._evidence(window), coverage):
+        rest = None  # a fitted text stands for its whole window
+        if not self._pipeline.constraint:
+            rest = self._policy.judge_coverage(self._evidence(window), coverage)
+        if rest:
             self._log(window, rest)
-        if isinstance(rest, Split) and rest.parts[0][0] != coverage.end:
+        if coverage.is_by_word:
+            gaps = rest.parts if isinstance(rest, Split) else []
+            starts = [window.offset + start for start, _ in gaps]
+            segments = cut_by_words(segments[0], starts, self._pipeline)
+        elif isinstance(rest, Split) and rest.parts[0][0] != coverage.end:
             segments = segments[: sum(end <= rest.parts[0][0] for _, end, _ in coverage.spans)]
         end = window.offset + window.duration
-        put_in_order(segments, max(window.offset + window.speech_start, last_speech), end)
+        put_in_order(segments, window.offset + window.speech_start, end)
         if (silence := options["hallucination_silence_threshold"]) is not None:
             segments = drop_hallucinations(segments, silence, last_speech, end)
         if options["multilingual"]:
@@ -298,7 +334,7 @@ class Channel:
             self._step.segments.extend(segments)
         if window.is_final:
             self._count_vote(task, result.language if has_text else None)
-        if window.is_final and has_text:
+        if window.is_final and has_text and not window.is_gap:
             self._remember(task, result, segments)
         return rest
 

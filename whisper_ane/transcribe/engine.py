@@ -18,6 +18,8 @@ from whisper_ane.encoder.base import Encoder, Pending
 from whisper_ane.kernels.operands import Floats
 from whisper_ane.speakers.diarizer import Diarizer
 from whisper_ane.speakers.models import find_embedding_model
+from whisper_ane.transcribe.constrained import constraint_of
+from whisper_ane.transcribe.hotwords import Hotwords
 from whisper_ane.transcribe.options import TranscribeOptions
 from whisper_ane.transcribe.planners import DetectSpeech
 from whisper_ane.transcribe.policy import Policy
@@ -68,26 +70,32 @@ class Engine:
         return detect
 
     def submit(
-        self, samples: Floats, control: Control, pad_with_zeros: bool = False, short: bool = False
+        self, samples: Floats, control: Control, short: bool = False, merge: bool = False
     ) -> Pending:
         with control.timings.measure("mel"):
-            mel = self.mel(samples, pad_with_zeros)
-        return self.submit_mel(mel, control, len(samples), short)
+            mel = self.mel(samples)
+        return self.submit_mel(mel, control, len(samples), short, merge)
 
     def submit_mel(
-        self, mel: Floats, control: Control, length: int, short: bool = False
+        self, mel: Floats, control: Control, length: int, short: bool = False, merge: bool = False
     ) -> Pending:
         """`length` counts the samples that are not padding."""
-        pending = self.encoder.submit(mel, control, encoder_frames(length) if short else None)
+        pending = self.encoder.submit(
+            mel, control, encoder_frames(length) if short else None, merge
+        )
         return self._labelled(pending, length, control)
 
-    def submit_window(self, window: Window, control: Control, short: bool = False) -> Pending:
+    def submit_window(
+        self, window: Window, control: Control, short: bool = False, merge: bool = False
+    ) -> Pending:
         if window.is_exact:
-            return self.submit(window.samples, control, pad_with_zeros=True)
+            with control.timings.measure("mel"):
+                mel = self.mel(window.samples, pad_with_zeros=True)
+            return self.submit_mel(mel, control, len(window.samples))
         with control.timings.measure("audio"):
             samples = condition(window.samples, window.speech > SPEECH)
         if not short or window.is_final:
-            return self.submit(samples, control, short=short)
+            return self.submit(samples, control, short, merge)
         with control.timings.measure("mel"):
             mel = self.mel(samples)
         frames = encoder_frames(len(samples))
@@ -119,20 +127,30 @@ class Pipeline:
     ) -> None:
         self.engine, self.options = engine, options
         self.control = Control(cancel=cancel)  # times the decoder, whose batches span channels
-        self._as_asked = BatchDecoder(engine.decoder, options, self.control)
+        asked = BatchDecoder(engine.decoder, options, self.control)
         self._waiting = Control(on_progress, cancel)
+        self.cuts_by_words = options["vad"] and options["without_timestamps"] is None
         self.policy = Policy(options)
-        self.prompter = Prompter(self._as_asked, options, is_sequential=not options["vad"])
-        self.tokenizer, self.languages = self._as_asked.tokenizer, self._as_asked.languages
+        self.hotwords = Hotwords(options["hotwords"] or ())
+        self.constraint = constraint_of(options)
+        self.prompter = Prompter(asked, options, is_sequential=not options["vad"])
+        self.tokenizer, self.languages = asked.tokenizer, asked.languages
         self.diarizer = None
         if options["diarize"]:  # now, so that a missing extra or model shows before any long work
             self.diarizer = engine.diarizer(options["speaker_model"], self._waiting)
 
     @cached_property
     def uses_timestamps(self) -> bool:
-        is_wanted = not self.options["without_timestamps"]
+        is_wanted = not (
+            self.options["without_timestamps"] or self.cuts_by_words or self.constraint
+        )
         return is_wanted and self.engine.knows_timestamps(self._waiting)
 
     @cached_property
     def decoder(self) -> BatchDecoder:
-        return self._as_asked if self.uses_timestamps else self._as_asked.without_timestamps()
+        options: TranscribeOptions = {
+            **self.options,
+            "without_timestamps": not self.uses_timestamps,
+        }
+        traces = self.cuts_by_words or (options["word_timestamps"] and not self.uses_timestamps)
+        return BatchDecoder(self.engine.decoder, options, self.control, self.cuts_by_words, traces)

@@ -30,6 +30,7 @@ class State(msgspec.Struct):
     language: str | None = None  # None until it is settled
     history: list[int] | None = None  # the next window's previous text; None until there is text
     last_speech: float = 0.0
+    encoders: list[str] = []
     compute_units: list[str] = []
     # Until the language is settled: each candidate's score, and the seconds of speech behind them.
     language_scores: dict[str, float] = {}

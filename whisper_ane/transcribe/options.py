@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Annotated, Any, cast
@@ -12,15 +13,25 @@ from whisper_ane.common.errors import Keyword, OptionError
 from whisper_ane.common.options import (
     Choice,
     FilePath,
+    Named,
     Number,
     Numbers,
     Option,
     Switch,
     Text,
     resolve,
-    with_defaults,
 )
-from whisper_ane.decoder.options import Phrase, SearchOptions, TextOrTokens, check_search_options
+from whisper_ane.decoder.options import (
+    FIRST_TIMESTAMP_LIMIT,
+    Phrase,
+    Phrases,
+    SearchOptions,
+    TextOrTokens,
+    check_search_options,
+)
+from whisper_ane.text.patterns import PatternText
+from whisper_ane.transcribe.constrained import check_constraint_options
+from whisper_ane.transcribe.typed import TextOptions, check_text_options
 
 FOREVER = 1 << 62  # samples
 MAX_SPEAKERS = 1000
@@ -47,7 +58,7 @@ class ClipTimestamps(Numbers):
         return edges
 
 
-class WindowOptions(SearchOptions, total=False):
+class WindowOptions(SearchOptions, TextOptions, total=False):
     """What files and live audio have in common."""
 
     temperature: Annotated[
@@ -82,6 +93,14 @@ class WindowOptions(SearchOptions, total=False):
         bool | None,
         Option(None, Switch(), "prompt each window with the text before it (on without vad)"),
     ]
+    pattern: Annotated[
+        str | re.Pattern[str] | None,
+        Option(None, PatternText(), "a regular expression that the text must match, or be empty"),
+    ]
+    choices: Annotated[
+        str | Sequence[str] | None,
+        Option(None, Phrases(), "phrases of which the text must be one, or be empty"),
+    ]
     multilingual: Annotated[
         bool,
         Option(False, Switch(), "detect the language of each sentence"),
@@ -90,12 +109,9 @@ class WindowOptions(SearchOptions, total=False):
         bool,
         Option(True, Switch(), "spare the encoder a short window's padding; off is exact"),
     ]
-
-
-class LiveOptions(WindowOptions, total=False):
-    pause: Annotated[
-        float,
-        Option(0.7, Number(0.1, 10), "seconds of silence that end an utterance"),
+    merge_frames: Annotated[
+        bool,
+        Option(True, Switch(), "join encoder frames that repeat their neighbours; off is exact"),
     ]
 
 
@@ -156,6 +172,14 @@ class TranscribeOptions(WindowOptions, total=False):
         str | os.PathLike[str] | None,
         Option(None, FilePath(), "an ONNX speaker embedding model, instead of the hub's"),
     ]
+    voices: Annotated[
+        Mapping[str, Any] | None,
+        Option(
+            None,
+            Named("recordings"),
+            "people to label by name, each with a recording of their voice",
+        ),
+    ]
     verbose: Annotated[
         bool | None,
         Option(None, Switch(), "log each segment"),
@@ -166,34 +190,16 @@ class TranscribeOptions(WindowOptions, total=False):
     ]
 
 
-def window_options(given: Mapping[str, Any]) -> WindowOptions:
-    """All of them, checked."""
-    options = resolve(WindowOptions, given)
-    check_search_options(options)
-    return options
-
-
-def live_options(given: Mapping[str, Any]) -> LiveOptions:
-    """All of them, checked."""
-    options = resolve(LiveOptions, given)
-    check_search_options(options)
-    return options
-
-
-def options_for_live_track(options: LiveOptions) -> TranscribeOptions:
-    """Live text has no use for timestamps, and its windows come one after another anyway."""
-    chosen = with_defaults(TranscribeOptions, options)
-    chosen["without_timestamps"] = True
-    if chosen["condition_on_previous_text"] is None:
-        chosen["condition_on_previous_text"] = True
-    return chosen
-
-
 def transcribe_options(given: Mapping[str, Any]) -> TranscribeOptions:
     """All of them, checked."""
     options = resolve(TranscribeOptions, given)
     check_search_options(options)
+    check_text_options(options)
+    check_constraint_options(options)
     _check_speaker_options(options)
+    is_limited = options["max_initial_timestamp"] not in (None, FIRST_TIMESTAMP_LIMIT)
+    if is_limited and options["without_timestamps"] is None:
+        options["without_timestamps"] = False  # the limit is on a timestamp token
     options["word_timestamps"] |= options["diarize"]
     if options["hallucination_silence_threshold"] is not None and not options["word_timestamps"]:
         raise _needs("hallucination_silence_threshold", "word_timestamps")
@@ -204,7 +210,7 @@ def transcribe_options(given: Mapping[str, Any]) -> TranscribeOptions:
 
 def _check_speaker_options(options: TranscribeOptions) -> None:
     fewest, most = options["min_speakers"], options["max_speakers"]
-    for name in ("min_speakers", "max_speakers", "speaker_model"):
+    for name in ("min_speakers", "max_speakers", "speaker_model", "voices"):
         if options.get(name) is not None and not options["diarize"]:
             raise _needs(name, "diarize")
     if fewest and most and fewest > most:

@@ -20,8 +20,8 @@ DetectSpeech = Callable[[Floats], Floats]  # a stream's next samples to a probab
 
 MARGIN = chunks(0.5)  # kept on both sides of speech
 WINDOW_CHUNKS = WINDOW_SAMPLES // CHUNK
-_LONG_GAP = chunks(3)  # ends a window, because the decoder invents text over long gaps
-_SENTENCE_GAP = chunks(0.7)
+LONG_GAP = chunks(3)  # ends a window, because the decoder invents text over long gaps
+SENTENCE_GAP = chunks(0.7)  # long enough for a change of speaker
 _SOME_SOUND = chunks(2)  # less could not hold the few words that show sound to be speech
 _GOOD_PAUSE = chunks(0.6)  # a longer pause is no safer to cut in
 _SCAN_SAMPLES = 16 * SAMPLE_RATE  # how much goes to the speech detector at once
@@ -103,7 +103,7 @@ def _quietest(samples: Floats) -> int:
 class PausePlanner(_RecordingPlanner):
     """Windows hold speech, and end in pauses. Sound between them gets windows of its own.
 
-    With `by_sentence`, each pause that is long enough for a change of speaker ends a window.
+    A pause of `ending_gap` chunks ends a window.
     """
 
     independent = True
@@ -114,11 +114,11 @@ class PausePlanner(_RecordingPlanner):
         clips: Sequence[tuple[int, int]],
         position: int,
         detect_speech: DetectSpeech,
-        by_sentence: bool = False,
+        ending_gap: int = LONG_GAP,
     ) -> None:
         super().__init__(audio, clips, position)
         self._detect_speech = detect_speech
-        self._ending_gap = _SENTENCE_GAP if by_sentence else _LONG_GAP
+        self._ending_gap = ending_gap
         self._known, self._first_known, self._ended = NOTHING, 0, False
 
     def next_window(self) -> Window | None:

@@ -11,7 +11,8 @@ import numpy as np
 from whisper_ane.audio.vad import CHUNK_SECONDS, PAUSE, SOUND, SPEECH, chunks, runs, seconds_of
 from whisper_ane.common.errors import Keyword
 from whisper_ane.decoder.options import DecodingResult
-from whisper_ane.transcribe import hotwords, style
+from whisper_ane.transcribe import style
+from whisper_ane.transcribe.constrained import DOES_NOT_FIT
 from whisper_ane.transcribe.options import WindowOptions, temperatures
 from whisper_ane.transcribe.verdicts import (
     Accept,
@@ -33,6 +34,7 @@ CURES: dict[str, tuple[str, *tuple[Keyword, ...]]] = {
     NOISE: ("If there is speech under it, try %s.", Keyword("vad", False)),
     NO_SPEECH: ("If it is speech, try a larger model, or %s.", Keyword("vad", False)),
     NOT_UNDERSTOOD: ("Try a larger model, or name the language with %s.", Keyword("language")),
+    DOES_NOT_FIT: ("It is not what %s or %s allows.", Keyword("pattern"), Keyword("choices")),
     NOT_IN_SCRIPT: ("Add its words to the script, if they belong there.",),
 }
 
@@ -58,10 +60,10 @@ SLOWEST_SPEECH, USUAL_SPEECH = 1.8, 3.0  # tokens per second. Doubtful text must
 MISSED_SOUND = 4.0  # seconds after the text, in a window that the detector doubts
 SHORTEST_ADVANCE = 0.5  # seconds by which a window must move on, so that splitting ends
 
+GAP_LEVEL, GAP_SPEECH, GAP_WORDS = 0.5, 1.0, 3
+
 # Can the text be better?
 BARE_WORDS, LONGEST_CLAUSE = 8, 40  # this many words without any style, or without a mark
-NEAR_MISS = 0.7  # the share of letters that a misheard hotword has in common with it
-SHOWN_HOTWORDS = 12  # a long list in the prompt leaks into the text
 KEPT_WORDS = 0.85  # a prompt that changes the number of words by more than this has done harm
 TRUSTED_TEMPERATURE = 0.5  # text that needed more would mislead another window as its prompt
 
@@ -72,22 +74,31 @@ class Policy:
         self._max_compression = options["compression_ratio_threshold"]
         self._min_logprob = options["logprob_threshold"]
         self._max_no_speech = options["no_speech_threshold"]
-        self._short_windows = options["short_windows"]
-        self._hotwords = hotwords.HotwordIndex(options["hotwords"] or ())
 
     def judge(self, evidence: Evidence, attempts: Sequence[Attempt]) -> Verdict:
         """The next thing to do with a window, after the attempts so far."""
         if not attempts:
             return self._begin(evidence)
         latest = attempts[-1]
-        if latest.settings.show_style or latest.settings.show_hotwords:
+        if (
+            evidence.is_gap
+            and seconds_of(evidence.speech > SPEECH) < 4
+            and _is_certain_speech(evidence)
+        ):
+            result = latest.result
+            if (
+                len(set(style.words_of(result.text))) >= GAP_WORDS
+                and result.avg_logprob >= -0.8
+                and not self._is_repetitive(result)
+            ):
+                return Accept(latest, "the gap holds words")
+            return Skip(None, "the gap holds only a hesitation")
+        if latest.settings.show_style:
             return self._choose(evidence, attempts[-2], latest)
         fault = self._repetition(evidence, latest.result) or self._unlikeliness(latest.result)
         is_worth_more = evidence.is_final and not _is_undetected(evidence)
-        if latest.is_short and fault and is_worth_more:
-            return Decode(
-                replace(latest.settings, full_window=True), f"{fault}; now the full window"
-            )
+        if not latest.is_exact and fault and is_worth_more:
+            return Decode(replace(latest.settings, is_exact=True), f"{fault}; now the exact window")
         if latest.settings.fallbacks == 0 and (
             doubt := self._lack_of_speech(evidence, latest.result)
         ):
@@ -107,10 +118,20 @@ class Policy:
         """What becomes of the part of a window that its accepted text does not cover."""
         if not evidence.is_final:
             return None
+        if coverage.is_by_word:
+            return self._gaps(evidence, coverage)
         rest = self._jump(evidence, coverage) or self._early_end(evidence, coverage.end)
         if coverage.spans or evidence.has_committed_text or isinstance(rest, Split):
             return rest
         return Skip(NOT_UNDERSTOOD, "the decoder gave no text")
+
+    def _gaps(self, evidence: Evidence, coverage: Coverage) -> Split | Skip | None:
+        """Finds speech that lies between the words, or before or after them."""
+        edges = [0.0, *(edge for span in coverage.spans for edge in span[:2]), evidence.duration]
+        between = list(zip(edges[::2], edges[1::2], strict=True))[coverage.follows_prefix :]
+        gaps = [gap for span in between if (gap := _missed(evidence, *span))]
+        gaps = [gap for gap in gaps if gap[1] - gap[0] <= evidence.duration - SHORTEST_ADVANCE]
+        return Split(gaps, "no word lies there", are_gaps=True) if gaps else None
 
     def _early_end(self, evidence: Evidence, covered: float | None) -> Split | Skip | None:
         if covered is None or covered >= evidence.duration:
@@ -160,9 +181,8 @@ class Policy:
     def _begin(self, evidence: Evidence) -> Verdict:
         if _is_undetected(evidence) and (variation := evidence.levels.std()) < STEADY_NOISE:
             return Skip(NOISE, f"its level varies by only {variation:.1f} dB")
-        full_window = not evidence.has_vad or not self._short_windows
         stop_loops = self._max_compression is not None
-        return Decode(Settings(self._temperatures[0], stop_loops, full_window), "first attempt")
+        return Decode(Settings(self._temperatures[0], stop_loops), "first attempt")
 
     def _hear_repeats(self, evidence: Evidence, attempt: Attempt) -> Verdict | None:
         """The audio decides what is a loop: the parts of a window cannot copy each other."""
@@ -191,28 +211,20 @@ class Policy:
 
     def _improve(self, evidence: Evidence, attempt: Attempt) -> Decode | None:
         """A prompt can mend text, and can harm it. So only text that needs one gets it."""
-        text = attempt.result.text
-        show_style = _is_certain_speech(evidence) and _is_out_of_style(evidence, text)
-        missed = tuple(self._hotwords.near_misses(text, NEAR_MISS)[:SHOWN_HOTWORDS])
-        if not (show_style or missed):
+        if not (_is_certain_speech(evidence) and _is_out_of_style(evidence, attempt.result.text)):
             return None
-        reasons = ["its writing system, capitals or punctuation are off"] if show_style else []
-        reasons += [f"it may have misheard {', '.join(missed)}"] if missed else []
-        settings = replace(attempt.settings, show_style=show_style, show_hotwords=missed)
-        return Decode(settings, "; ".join(reasons))
+        why = "its writing system, capitals or punctuation are off"
+        return Decode(replace(attempt.settings, show_style=True), why)
 
     def _choose(self, evidence: Evidence, plain: Attempt, prompted: Attempt) -> Accept:
-        settings, before, after = prompted.settings, plain.result, prompted.result
+        before, after = plain.result, prompted.result
         if fault := self._repetition(evidence, after) or self._unlikeliness(after):
             return Accept(plain, f"with the prompt, {fault}")
         fewer, more = sorted(len(style.words_of(result.text)) for result in (before, after))
         if fewer + 1 < KEPT_WORDS * more:
             return Accept(plain, "the prompt changed too many words")
-        if settings.show_style and not _is_out_of_style(evidence, after.text):
+        if not _is_out_of_style(evidence, after.text):
             return Accept(prompted, "the prompt restored the style")
-        counts = [hotwords.count(settings.show_hotwords, result.text) for result in (before, after)]
-        if counts[1] > counts[0]:
-            return Accept(prompted, "with the prompt, it hears a hotword")
         return Accept(plain, "the prompt did not help")
 
     def _is_repetitive(self, result: DecodingResult) -> bool:
@@ -286,6 +298,20 @@ def _is_undetected(evidence: Evidence) -> bool:
 def _is_certain_speech(evidence: Evidence) -> bool:
     detected, certain = ((evidence.speech > level).sum() for level in (SPEECH, CERTAIN_SPEECH))
     return bool(certain > CERTAIN_SHARE * detected)
+
+
+def _missed(evidence: Evidence, start: float, end: float) -> Span | None:
+    """The part of a stretch without words that deserves a window of its own."""
+    own = slice(chunks(start), chunks(end))
+    speech = evidence.speech[own] > GAP_LEVEL
+    if seconds_of(speech) >= GAP_SPEECH:
+        first, last = own.start + np.flatnonzero(evidence.speech[own] > PAUSE)[[0, -1]]
+        return max(start, first * CHUNK_SECONDS - 0.5), min(end, last * CHUNK_SECONDS + 0.5)
+    if seconds_of(evidence.levels[own] > SOUND) >= MISSED_SOUND and not _is_certain_speech(
+        evidence
+    ):
+        return start, end
+    return None
 
 
 def _halves(evidence: Evidence) -> list[Span] | None:

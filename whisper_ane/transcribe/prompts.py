@@ -8,6 +8,7 @@ from whisper_ane.transcribe import style
 from whisper_ane.transcribe.journal import State
 from whisper_ane.transcribe.options import WindowOptions
 from whisper_ane.transcribe.policy import lacks_style
+from whisper_ane.transcribe.typed import surroundings_prompt
 from whisper_ane.transcribe.verdicts import Attempt, Settings
 from whisper_ane.transcribe.window import Window
 
@@ -23,6 +24,7 @@ class Prompter:
         self.uses_previous_text = is_sequential if asked is None else asked
         self._carries_initial = options["carry_initial_prompt"] or not self.uses_previous_text
         self._initial = decoder.read_prompt("initial_prompt", options["initial_prompt"])
+        self._surroundings = surroundings_prompt(options, decoder.tokenizer)
         self._tokenizer, self._room = decoder.tokenizer, decoder.prompt_room
         self._is_translating = decoder.task == "translate"
         self._is_multilingual = options["multilingual"]
@@ -30,7 +32,8 @@ class Prompter:
         self._wants_bare_text = lacks_style(initial_text) and initial_text.islower()
 
     def holds_style(self, state: State) -> bool:
-        return not self._wants_bare_text and not state.ignores_style
+        may_be_fragment = bool(self._surroundings) and state.history is None
+        return not (self._wants_bare_text or state.ignores_style or may_be_fragment)
 
     def writing_system(self, state: State) -> str | None:
         """That of the user's prompt, else of the first text, in a language that has several."""
@@ -40,8 +43,7 @@ class Prompter:
         return next(filter(None, map(style.writing_system_of, texts)), None)
 
     def prompt(self, state: State, settings: Settings, language: str, window: Window) -> list[int]:
-        hint = self._tokenizer.encode_phrase(", ".join(settings.show_hotwords))
-        hint += self._tokenizer.encode(".") if hint else []
+        hint: list[int] = []
         language = "en" if self._is_translating else language
         if settings.show_style:
             hint += self._style_example(state, language)
@@ -56,7 +58,7 @@ class Prompter:
 
     def _context(self, state: State, room: int) -> list[int]:
         if state.history is None:
-            return _last(room, self._initial)
+            return _last(room, self._initial + self._surroundings)
         carried = _last(room, self._initial) if self._carries_initial else []
         return carried + _last(room - len(carried), state.history)
 

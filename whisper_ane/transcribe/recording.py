@@ -16,10 +16,18 @@ from whisper_ane.common.errors import Cancelled, OptionError, WhisperAneError
 from whisper_ane.transcribe.channel import Channel
 from whisper_ane.transcribe.journal import Journal, State, Step
 from whisper_ane.transcribe.options import clip_seconds, clips
-from whisper_ane.transcribe.planners import PausePlanner, Planner, SequentialPlanner
+from whisper_ane.transcribe.planners import (
+    LONG_GAP,
+    SENTENCE_GAP,
+    WINDOW_CHUNKS,
+    PausePlanner,
+    Planner,
+    SequentialPlanner,
+)
 from whisper_ane.transcribe.results import Result, Segment, Skipped, Turn
 from whisper_ane.transcribe.scheduler import Scheduler
 from whisper_ane.transcribe.speakers import with_speakers
+from whisper_ane.transcribe.typed import typed_segments
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +100,10 @@ class Recording:
         if not self._options["vad"]:
             return SequentialPlanner(audio, wanted, state.position, pipeline.uses_timestamps)
         detector = pipeline.engine.speech_detector(self.control)
-        return PausePlanner(audio, wanted, state.position, detector, self._options["multilingual"])
+        gap = SENTENCE_GAP if self._options["multilingual"] else LONG_GAP
+        if pipeline.constraint:  # someone who looks a number up pauses in the middle of it
+            gap = WINDOW_CHUNKS // 3
+        return PausePlanner(audio, wanted, state.position, detector, gap)
 
     def _earlier_steps(self, number: int | None) -> list[Step]:
         return self._journal.steps(number) if self._journal else []
@@ -103,8 +114,11 @@ class Recording:
             if self.error:
                 raise self.error
             streams = map(self._segments_of, self._channels)
-            merged = heapq.merge(*streams, key=lambda segment: segment.start)
-            for segment in self._with_speakers(merged):
+            merged: Iterable[Segment] = heapq.merge(*streams, key=lambda segment: segment.start)
+            if constraint := self._pipeline.constraint:
+                merged = constraint.as_one_answer(merged, self._skipped)
+            spoken, tokenizer = self._with_speakers(merged), self._pipeline.tokenizer
+            for segment in typed_segments(spoken, self._options, tokenizer, self._text_language):
                 segment.id = len(self._segments)
                 self._segments.append(segment)
                 if self._options["verbose"]:
@@ -129,6 +143,7 @@ class Recording:
 
     def _segments_of(self, opened: _OpenChannel) -> Iterator[Segment]:
         for earlier in self._earlier_steps(opened.number):
+            opened.state = earlier.state
             self._skipped += earlier.skipped
             yield from earlier.segments
         while step := self._scheduler.next_step(opened.channel):
@@ -146,14 +161,21 @@ class Recording:
     def _duration(self) -> float:
         return max((channel.audio.length for channel in self._channels), default=0) / SAMPLE_RATE
 
+    def _language(self) -> str | None:
+        return next(filter(None, (each.state.likeliest_language for each in self._channels)), None)
+
+    def _text_language(self) -> str | None:
+        return "en" if self._pipeline.decoder.task == "translate" else self._language()
+
     def result(self) -> Result:
         states = [channel.state for channel in self._channels]
+        encoders = dict.fromkeys(name for state in states for name in state.encoders)
         return Result(
             self._segments,
-            next(filter(None, (state.likeliest_language for state in states)), None),
+            self._language(),
             self._duration(),
             self.control.timings,
-            self._pipeline.engine.encoder.name,
+            "+".join(encoders) or self._pipeline.engine.encoder.name,
             dict.fromkeys(units for state in states for units in state.compute_units),
             cancelled=not self._is_complete,
             skipped=_joined(self._skipped),

@@ -1,5 +1,6 @@
 """Results. Each is openai-whisper's dictionary, whose keys can be read as attributes too."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -64,6 +65,12 @@ class Segment(_Record):
     def token_logprobs(self) -> list[float]:
         """One for each of `tokens`. Empty in a segment that was read from a file."""
         return vars(self).get("token_logprobs", [])
+
+    @property
+    def confidence(self) -> float:
+        """From 0 to 1: the geometric mean of its tokens' probabilities."""
+        logprobs = self.token_logprobs or [self.avg_logprob]
+        return math.exp(min(0.0, sum(logprobs) / len(logprobs)))
 
     @property
     def channel(self) -> int | None:
@@ -136,7 +143,7 @@ class Result(dict[str, Any]):
         track: int | None = None,
         clips: Iterable[tuple[float, float]] = (),
         silenced: Iterable[tuple[float, float]] = (),
-        title: str | None = None,
+        path: str | None = None,
     ) -> None:
         segments = list(segments)
         if any(segment.channel for segment in segments):
@@ -151,12 +158,18 @@ class Result(dict[str, Any]):
         self.audio_sha256, self.track = audio_sha256, track
         self.clips = list(clips)  # the seconds that were transcribed, unless that was all
         self.silenced = list(silenced)  # the seconds that were redacted, which no page may play
-        self.title = title  # stands in for the recording's name, where that was redacted
+        self.path = path  # the JSON file that it was read from
 
     def with_segments(self, segments: Iterable[Segment]) -> "Result":
         result = Result(segments, self.language)
         vars(result).update(vars(self))
         return result
+
+    @property
+    def confidence(self) -> float:
+        """From 0 to 1: the mean of its segments', by their length. 0 without text."""
+        total = sum(len(segment.text) * segment.confidence for segment in self.segments)
+        return total / max(1, sum(len(segment.text) for segment in self.segments))
 
     @property
     def unspoken(self) -> list[Word]:
@@ -175,15 +188,3 @@ class Result(dict[str, Any]):
     def language(self) -> str | None:
         """None when it was not given and there was no speech to detect it from."""
         return self["language"]
-
-
-@dataclass(frozen=True)
-class Update:
-    """A step of live text."""
-
-    committed: str  # newly final: append it to what came before
-    tentative: str  # the guess after it, which replaces the last guess
-    time: float  # seconds of audio heard
-    is_utterance_end: bool = False
-    start: float = 0.0  # the second at which this utterance began
-    language: str | None = None  # None while the utterance has no text

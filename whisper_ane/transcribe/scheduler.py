@@ -32,12 +32,13 @@ class Scheduler:
         self.batch_size = pipeline.options["batch_size"] or self._default_batch_size()
 
     def _default_batch_size(self) -> int:
-        engine, beams = self.pipeline.engine, self.pipeline.options["beam_size"] or 1
+        engine, beams = self.pipeline.engine, self.pipeline.options["beam_size"]
+        rows = beams if isinstance(beams, int) else 1
         network, dims = engine.decoder.network, engine.decoder.network.dims
         size = dims.n_text_layer * network.kernels.window_bytes(dims.text_heads, dims.n_audio_ctx)
         # Beside the CPU encoder's work, a large batch saves little and delays one file's text.
         wanted = 8 if engine.encoder.works_ahead or self._open_more else 4
-        return max(1, min(wanted, _BATCH_BYTES // size, _BATCH_ROWS // beams))
+        return max(1, min(wanted, _BATCH_BYTES // size, _BATCH_ROWS // rows))
 
     def drop(self, channel: Channel) -> None:
         self.channels.remove(channel)

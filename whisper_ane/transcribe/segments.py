@@ -1,8 +1,10 @@
 """A window's tokens as timed segments."""
 
 import math
+from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from whisper_ane.audio.mel import HOP
@@ -11,11 +13,15 @@ from whisper_ane.decoder.decoding import Request
 from whisper_ane.decoder.loops import loop_length
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.decoder.tokenizer import Tokenizer
+from whisper_ane.text.words import ends_sentence, is_abbreviation, is_unspaced, spelling
 from whisper_ane.transcribe.engine import Pipeline
-from whisper_ane.transcribe.results import Segment
+from whisper_ane.transcribe.results import Segment, Word
 from whisper_ane.transcribe.verdicts import Coverage
 from whisper_ane.transcribe.window import Window
 from whisper_ane.transcribe.words import drop_last_word, time_words
+
+_LONG_PAUSE = 1.0  # seconds
+_MOST_SECONDS, _MOST_LETTERS = 8.0, 100  # about what Whisper's own timestamps enclose
 
 
 class Reading(NamedTuple):
@@ -31,6 +37,16 @@ def read_attempt(
     if result.ending == "loop":
         result = without_loop(result, tokenizer)
     segments, covered = read_segments(result, window, tokenizer)
+    if pipeline.cuts_by_words and segments:
+        (whole,) = segments
+        with control.timings.measure("words"):
+            (whole["words"],) = time_words(
+                segments, pipeline, request, window, control, result.trace
+            )
+        if result.ending != "end" and len(whole.words) > 1:
+            drop_last_word(whole, whole.words, tokenizer)
+        spans = [(w.start - window.offset, w.end - window.offset, 1) for w in whole.words]
+        return segments, Coverage(spans, None, result.avg_logprob, bool(request.prefix), True)
     offset = window.offset
     spans = [
         (s.start - offset, s.end - offset, len(tokenizer.text_tokens(s.tokens))) for s in segments
@@ -39,7 +55,7 @@ def read_attempt(
     is_lost = covered is None and result.ending != "end" and window.is_final
     if segments and (wants_words or is_lost):
         with control.timings.measure("words"):
-            words = time_words(segments, pipeline, request, window, control)
+            words = time_words(segments, pipeline, request, window, control, result.trace)
         if is_lost and len(words[-1]) > 1:
             # The last word may be cut off, so the next window hears it again.
             drop_last_word(segments[-1], words[-1], tokenizer)
@@ -49,6 +65,70 @@ def read_attempt(
             for segment, its_words in zip(segments, words, strict=True):
                 segment["words"] = its_words
     return segments, Coverage(spans, covered, result.avg_logprob, bool(request.prefix))
+
+
+def cut_by_words(whole: Segment, gaps: Sequence[float], pipeline: Pipeline) -> list[Segment]:
+    """A segment for each sentence. None reaches over a long pause, or over one of those seconds."""
+    words = whole.words
+    cuts = [
+        index
+        for index, (before, after) in enumerate(pairwise(words), 1)
+        if _may_cut(before, after)
+        and (
+            ends_sentence(before.word, after.word)
+            or after.start - before.end >= _LONG_PAUSE
+            or any(before.start < gap < after.start for gap in gaps)
+        )
+    ]
+    runs = (words[first:stop] for first, stop in pairwise([0, *cuts, len(words)]))
+    parts = [part for run in runs for part in _short_parts(run)]
+    segments = cut_segment(whole, parts, pipeline.tokenizer)
+    if not pipeline.options["word_timestamps"]:
+        for segment in segments:
+            del segment["words"]
+    return segments
+
+
+def _may_cut(before: Word, after: Word) -> bool:
+    """Not inside "well-known", nor before a mark."""
+    is_new_word = after.word.startswith(" ") or is_unspaced(before.word + after.word)
+    return is_new_word and bool(spelling(after.word))
+
+
+def _short_parts(words: Sequence[Word]) -> list[Sequence[Word]]:
+    lengths = list(accumulate(len(word.word) for word in words))
+    cuts = [index for index, pair in enumerate(pairwise(words), 1) if _may_cut(*pair)]
+    if not cuts or (
+        words[-1].end - words[0].start <= _MOST_SECONDS and lengths[-1] <= _MOST_LETTERS
+    ):
+        return [words]
+
+    def merit(cut: int) -> float:
+        before, after = words[cut - 1], words[cut]
+        ends_clause = not before.word[-1:].isalnum() and not is_abbreviation(before.word)
+        imbalance = abs(2 * lengths[cut - 1] / lengths[-1] - 1)
+        return 0.5 * ends_clause + min(after.start - before.end, 0.5) - imbalance**2
+
+    cut = max(cuts, key=merit)
+    return _short_parts(words[:cut]) + _short_parts(words[cut:])
+
+
+def cut_segment(
+    segment: Segment, runs: Sequence[Sequence[Word]], tokenizer: Tokenizer
+) -> list[Segment]:
+    """A segment for each run of its words, with their share of its tokens."""
+    units = tokenizer.split_words(tokenizer.text_tokens(segment.tokens), spaced=False)
+    letters = list(accumulate(len(tokenizer.decode(unit)) for unit in units))
+    places = [at for at, token in enumerate(segment.tokens) if tokenizer.piece(token)]
+    firsts = [*(places[at] for at in accumulate(map(len, units[:-1]), initial=0)), None]
+    texts = ["".join(word.word for word in run) for run in runs]
+    cuts = [firsts[bisect_right(letters, end)] for end in accumulate(map(len, texts[:-1]))]
+    parts = []
+    for run, text, edges in zip(runs, texts, pairwise([0, *cuts, None]), strict=True):
+        own = {"start": run[0].start, "end": run[-1].end, "text": text, "words": run}
+        parts.append(Segment.from_dict({**segment, **own, "tokens": segment.tokens[slice(*edges)]}))
+        vars(parts[-1]).update(vars(segment), token_logprobs=segment.token_logprobs[slice(*edges)])
+    return parts
 
 
 def read_segments(result: DecodingResult, window: Window, tokenizer: Tokenizer) -> Reading:

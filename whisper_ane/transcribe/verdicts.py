@@ -19,6 +19,7 @@ class Evidence:
     levels: Floats  # dB per chunk
     ends_in_pause: bool = True
     is_final: bool = True
+    is_gap: bool = False  # it lies between the words of a longer window
     has_committed_text: bool = False  # its first words are known, and cannot be taken back
     holds_style: bool = False  # whether there is a style to hold its text to
     writing_system: str | None = None  # the recording's, if its language has several
@@ -34,17 +35,16 @@ class Settings:
 
     temperature: float
     stop_loops: bool = True
-    full_window: bool = False  # encode all 30 s, even if most of that is padding
+    is_exact: bool = False  # encode all 30 s and every frame, whatever the options allow
     fallbacks: int = 0  # how many of the temperatures have failed
     show_style: bool = False  # prompt with text that has capitals and punctuation
-    show_hotwords: tuple[str, ...] = ()  # prompt with these
 
 
 @dataclass(frozen=True)
 class Attempt:
     settings: Settings
     result: DecodingResult
-    is_short: bool = False  # whether the encoder gave a short window
+    is_exact: bool = True  # else the encoder gave a short window, or merged frames
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Coverage:
     end: float | None  # the second up to which the window was heard; None if all, or unknown
     logprob: float
     follows_prefix: bool = False  # the prefix's words were spoken too, but have no span
+    is_by_word: bool = False  # whether each span is one word, by its own times
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Split:
 
     parts: list[Span]
     why: str
+    are_gaps: bool = False  # they lie between words, so all the text stands
 
     def __str__(self) -> str:
         parts = ", ".join(f"+{start:.2f} to +{end:.2f} s" for start, end in self.parts)
@@ -91,7 +93,7 @@ class Split:
 
 @dataclass(frozen=True)
 class Skip:
-    reason: str  # a key of the policy's CURES
+    reason: str | None  # a key of the policy's CURES; None if nothing was lost
     why: str
     start: float = 0.0  # seconds into the window; the text before that stands
 

@@ -33,6 +33,7 @@ class Window:
     is_exact: bool = False  # to be encoded just as openai-whisper would
     is_final: bool = True  # else the same speech will come again, in a longer window
     earlier: Earlier = Earlier()
+    is_gap: bool = False  # it lies between the words of a longer window
 
     @property
     def offset(self) -> float:
@@ -71,14 +72,16 @@ class Window:
         begin, end = int(heard[0]) * CHUNK_SECONDS, int(heard[-1] + 1) * CHUNK_SECONDS
         return max(start, begin), min(end, self.duration)
 
-    def part(self, start: float, end: float) -> "Window":
+    def part(self, start: float, end: float, is_gap: bool = False) -> "Window":
         """The window between those seconds of this one."""
         first = chunks(start)
         last = chunks(end) if end < self.duration else len(self.speech)
         samples = self.samples[first * CHUNK : last * CHUNK]
         begin, speech = self.start + first * CHUNK, self.speech[first:last]
         earlier = Earlier(language=self.earlier.language)
-        return replace(self, start=begin, samples=samples, speech=speech, earlier=earlier)
+        return replace(
+            self, start=begin, samples=samples, speech=speech, earlier=earlier, is_gap=is_gap
+        )
 
     def __str__(self) -> str:
         return f"{self.offset:.2f}-{self.offset + self.duration:.2f} s"

@@ -10,8 +10,8 @@ import numpy as np
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.bundle.languages import WITHOUT_SPACES
 from whisper_ane.common.control import Control
-from whisper_ane.decoder.alignment import cross_attention, token_onsets
-from whisper_ane.decoder.cache import EncodedWindow
+from whisper_ane.decoder.alignment import token_attention, token_onsets
+from whisper_ane.decoder.cache import EncodedWindow, Trace
 from whisper_ane.decoder.decoding import Request
 from whisper_ane.decoder.tokenizer import SECONDS_PER_TIMESTAMP, Tokenizer
 from whisper_ane.kernels.operands import Floats
@@ -32,6 +32,7 @@ def time_words(
     request: Request,
     window: Window,
     control: Control,
+    trace: Trace | None = None,
 ) -> list[list[Word]]:
     """Each segment's words. Moves the segments' own times to agree with them."""
     tokenizer, task = pipeline.tokenizer, pipeline.decoder.task
@@ -40,7 +41,13 @@ def time_words(
     prefix = tokenizer.text_tokens(request.prefix)  # spoken, but not part of the answer
     start_tokens = tokenizer.start_tokens(request.language, task)
     _, *spans = word_spans(
-        pipeline.engine, window, request.window, start_tokens, [prefix, *chain(*groups)], control
+        pipeline.engine,
+        window,
+        request.window,
+        start_tokens,
+        [prefix, *chain(*groups)],
+        control,
+        trace,
     )
 
     timed = []
@@ -69,11 +76,12 @@ def word_spans(
     start_tokens: Sequence[int],
     words: Sequence[Sequence[int]],
     control: Control,
+    trace: Trace | None = None,
 ) -> list[tuple[float, float]]:
     """The start and end of each group of tokens, in seconds of the recording."""
     decoder, heads = engine.decoder, engine.alignment_heads(control)
-    attention = cross_attention(decoder, encoded, heads, start_tokens, [*chain(*words)])
-    onsets = token_onsets(np.sum([weights for _, weights in attention], 0), decoder.network.kernels)
+    attention = token_attention(decoder, encoded, heads, start_tokens, [*chain(*words)], trace)
+    onsets = token_onsets(attention, decoder.network.kernels)
     power = frame_power(window.samples)
     spans = []
     for first, stop in pairwise(accumulate(map(len, words), initial=0)):
