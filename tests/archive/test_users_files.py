@@ -137,7 +137,7 @@ def test_the_formats_beside_a_json_follow_it_in_their_own_shape(command, reader,
     command("run x.wav -f json,srt,txt,vtt --max-words-per-line 1")
     command("run other -f txt --overwrite"), command("render x.json -f vtt --redact numbers")
     change("x.json", "Klein", "Cline")
-    assert render_again("x.json") == [Path("x.srt")]
+    assert [notice.split()[0] for notice in render_again("x.json")] == ["x.txt", "x.vtt"]
     assert "\nCline\n" in Path("x.srt").read_text() and not list(Path().glob("*.kept-*"))
     assert Path("x.txt").read_text() == "Another.\n" and "555" not in Path("x.vtt").read_text()
 
@@ -173,6 +173,14 @@ def test_an_edit_to_an_output_of_the_first_release_is_kept(command, released):
     change("out/x.txt", "coat", "hat")
     (kept,) = kept_names(command("render out/x.json -o out -f txt").stderr)
     assert "warm hat" in Path(kept).read_text()
+
+
+def test_the_first_release_s_outputs_follow_their_json(command, released):
+    change("out/x.json", "coat", "hat")
+    (notice,) = render_again("out/x.json")
+    assert "x.kept-" in notice and "warm hat" in Path("out/x.txt").read_text()
+    change("out/x.json", "hat", "cap")
+    assert not render_again("out/x.json") and "warm cap" in Path("out/x.txt").read_text()
 
 
 # Redaction

@@ -1,7 +1,6 @@
 """Saved results in other formats: all that `whisper-ane render` does, apart from printing."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Unpack
 
@@ -13,7 +12,7 @@ from whisper_ane.audio.source import missing_file
 from whisper_ane.common.control import require_function
 from whisper_ane.common.errors import AudioError, Keyword, OptionError, StorageError
 from whisper_ane.common.files import StrPath, as_path
-from whisper_ane.common.guard import holds_edits, record_of
+from whisper_ane.common.guard import Record, holds_edits, record_of
 from whisper_ane.common.options import documents, resolve
 from whisper_ane.output import ALL_FORMATS, load_result
 from whisper_ane.transcribe.results import Result
@@ -72,31 +71,32 @@ def render_files(
     return report
 
 
-def render_again(json_file: StrPath, formats: Iterable[str] = ALL_FORMATS) -> list[Path]:
+def render_again(json_file: StrPath, result: Result | None = None) -> list[str]:
     """After an edit, rewrites the formats that lie beside a JSON, each in the shape that it had.
 
-    It returns their paths. A file of another recording is left alone, and so is one that was
-    redacted further than the JSON.
+    `result` spares reading the JSON. Returns a sentence on each file that was kept or left alone.
     """
     path = as_path(json_file)
-    result, own = load_result(path), record_of(path)
+    result, own = result or load_result(path), record_of(path)
     item, source = Input(str(path), Path(path.stem)), source_of(result, path)
-    sources = {source, own and own.source}
-    redactions = {None, own and own.notes.get("redacted")}
-    written = []
-    for name in formats:
+    notices = []
+    for name in ALL_FORMATS:
         target = path.with_suffix(f".{name}")
         if name == "json" or not target.is_file():
             continue
-        record = record_of(target)
-        notes = record.notes if record else {}
-        if (record and record.source not in sources) or notes.get("redacted") not in redactions:
-            continue
-        shape = {**notes.get("shape", {}), "formats": name, "output_dir": path.parent}
-        outputs = Outputs(shape, has_speakers=True)
-        outputs.write(result, item, source, [name], has_edits=True)
-        written.append(target)
-    return written
+        record = record_of(target) or Record(None)
+        if record.digest and record.source not in (source, own and own.source):
+            notices.append(f"{target.name} is of another recording, so it was left alone.")
+        elif record.notes.get("redacted") not in (None, own and own.notes.get("redacted")):
+            notices.append(
+                f"{target.name} is redacted and {path.name} is not, so it was left alone."
+            )
+        else:
+            shape = {**record.notes.get("shape", {}), "formats": name, "output_dir": path.parent}
+            outputs = Outputs(shape, has_speakers=True)
+            for kept in outputs.write(result, item, source, [name], has_edits=True):
+                notices.append(f"{target.name} may have held your work, so it is kept as {kept}.")
+    return notices
 
 
 def _has_speakers(result: Result) -> bool:

@@ -45,6 +45,7 @@ _TABLES = """
     PRAGMA synchronous = OFF;
     CREATE TABLE IF NOT EXISTS files (path TEXT PRIMARY KEY, record TEXT);
     CREATE TABLE IF NOT EXISTS digests (stamp TEXT PRIMARY KEY, digest TEXT);
+    CREATE TABLE IF NOT EXISTS outputs (path TEXT PRIMARY KEY, source);
 """
 _KEPT = re.compile(r"\.kept-\d{8}-\d{6}(?:-\d+)?(?=(?:\.[^.]*)?$)")
 _LONGEST_STEM = 200  # bytes of a kept copy's name, before its date
