@@ -8,6 +8,8 @@ from whisper_ane.text.replacements import Replacer
 from whisper_ane.text.words import spelling, split_words
 from whisper_ane.transcribe.results import Segment, Word
 
+_SHORTEST_WORD = 0.05  # seconds
+
 
 def _edges(texts: Iterable[str]) -> list[int]:
     return list(accumulate((max(1, len("".join(text.split()))) for text in texts), initial=0))
@@ -61,15 +63,24 @@ def edited_words(segment: Segment) -> list[Word]:
             kept = zip(old[first:stop], new, strict=True)
             words += [Word._with_keys({**word, "word": text}) for word, text in kept]
         elif new:
-            timed = spread(new, old[first:stop] or [_gap_before(old, first)])
-            words += [Word._with_keys({**word, "probability": 1.0}) for word in timed]
+            timed = old[first:stop]
+            if len(timed) != len(new):
+                timed = spread(new, timed or [_room_before(old, first, words)])
+            pairs = zip(timed, new, strict=True)
+            words += [Word._with_keys({**w, "word": text, "probability": 1.0}) for w, text in pairs]
     return words
 
 
-def _gap_before(words: Sequence[Word], index: int) -> Word:
-    start = words[index - 1].end if index else words[0].start
-    end = max(start, words[index].start) if index < len(words) else start
-    return Word._with_keys({**words[max(0, index - 1)], "word": "", "start": start, "end": end})
+def _room_before(old: Sequence[Word], index: int, done: Sequence[Word]) -> Word:
+    """For inserted words: the pause there, or else the second half of the word before.
+
+    At the very start they take no time, because every word that stays keeps its start.
+    """
+    start = old[index - 1].end if index else old[0].start
+    end = max(start, old[index].start) if index < len(old) else start
+    if done and end - start < _SHORTEST_WORD:
+        start = done[-1].end = round((done[-1].start + done[-1].end) / 2, 3)
+    return Word._with_keys({**old[max(0, index - 1)], "word": "", "start": start, "end": end})
 
 
 def with_text(segment: Segment, text: str) -> Segment:
