@@ -1,6 +1,12 @@
+import base64
+import io
+import zipfile
+
 import srt
 
-from whisper_ane import Result, Segment, Word, render
+from whisper_ane import Result, Segment, Word, load_audio, render
+from whisper_ane.output import FORMATS
+from whisper_ane.text.words import is_unspaced, split_words
 
 
 def segment(text, start, end, words=None, speaker=None):
@@ -30,3 +36,31 @@ def cues(result, **layout):
 
 def cue_texts(result, **layout):
     return [text for *_, text in cues(result, **layout)]
+
+
+def starts(result):
+    return {word.word.strip(): round(word.start, 3) for s in result.segments for word in s.words}
+
+
+def talk(*said, language="en"):
+    """A segment for each text, or (speaker, text), with half a second to a word and no pauses."""
+    segments, now = [], 0.0
+    for each in said:
+        speaker, text = each if isinstance(each, tuple) else (None, each)
+        texts = split_words(text if is_unspaced(text) else f" {text}")
+        words = [Word(word, now + at / 2, now + at / 2 + 0.5, 1) for at, word in enumerate(texts)]
+        segments.append(segment("".join(texts), now, words[-1].end, words, speaker))
+        now = words[-1].end
+    return Result(segments, language, now)
+
+
+def everything_in(result):
+    """The text of every format."""
+    with zipfile.ZipFile(io.BytesIO(render(result, "docx"))) as document:
+        parts = [document.read(name) for name in ("word/document.xml", "docProps/core.xml")]
+    return "".join([*(render(result, name) for name in FORMATS), *map(bytes.decode, parts)])
+
+
+def sound_of(page):
+    data = base64.b64decode(page.partition('id="recording">')[2].partition("<")[0])
+    return load_audio(data) if data else None

@@ -1,85 +1,23 @@
-"""Reading a result back, and changing its words and names."""
+"""Changing a result's words and names."""
 
-import json
-from itertools import pairwise
+import tracemalloc
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from tests.output.helpers import cue_texts, segment, spoken
-from whisper_ane import (
-    OptionError,
-    Result,
-    Skipped,
-    Turn,
-    load_result,
-    rename_speakers,
-    render,
-    replace_words,
-)
-from whisper_ane.output import FORMATS
+from tests.output.helpers import segment, spoken, starts, talk
+from whisper_ane import OptionError, Result, Turn, rename_speakers, render, replace_words
+from whisper_ane.output import Corrections, read_replacements
 
 TEXT = "We met doctor oh conko in new york, at the station."
 
 
-def starts(result):
-    return {word.word.strip(): round(word.start, 3) for s in result.segments for word in s.words}
+@pytest.fixture
+def rules_in(tmp_path):
+    def read(content, name="fixes"):
+        (tmp_path / name).write_bytes(content.encode())
+        return read_replacements(tmp_path / name)
 
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
-def test_our_json_comes_back_whole(tmp_path, encoding):
-    result = spoken("Grüße aus 東京.")
-    result.turns, result.skipped = [Turn(0, 1, "Ann")], [Skipped(2, 9, "noise")]
-    (tmp_path / "a.json").write_text(render(result, "json"), encoding)
-    loaded = load_result(tmp_path / "a.json")
-    assert all(render(loaded, name) == render(result, name) for name in FORMATS)
-
-
-def test_openai_whisper_s_json_is_read(tmp_path):
-    from whisper.utils import get_writer
-
-    theirs = json.loads(json.dumps(spoken(TEXT)))
-    get_writer("json", tmp_path)(theirs, "a.wav")
-    assert load_result(tmp_path / "a.json") == theirs
-
-
-def test_an_edited_text_wins_over_its_words_and_the_others_keep_their_times(tmp_path):
-    original = spoken(TEXT)
-    stored = json.loads(render(original, "json"))
-    stored["segments"][0]["text"] = "We met Dr Okonkwo in new york."
-    (tmp_path / "a.json").write_text(json.dumps(stored))
-    loaded = load_result(tmp_path / "a.json")
-    assert cue_texts(loaded) == ["We met Dr Okonkwo in new york."] == [loaded.text.strip()]
-    assert all(starts(loaded)[word] == starts(original)[word] for word in ("met", "in", "new"))
-
-
-@given(st.lists(st.sampled_from([*TEXT.split(), "new", "—", "東京"]), min_size=1, max_size=20))
-def test_any_edit_gives_its_own_words_in_order(words):
-    result = spoken(TEXT)
-    result.segments[0].text = " " + " ".join(words)
-    timed = replace_words(result, {}).segments[0].words
-    assert "".join(word.word for word in timed).split() == words
-    assert all(a.start <= a.end <= b.start + 1e-3 for a, b in pairwise(timed))
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        ('{"segments": [}', "line 1, column 15"),
-        ("[]", "Expected `object`"),
-        ('{"text": "Hi"}', "missing required field `segments`"),
-        (
-            '{"segments": [{"text": "Hi", "start": "0", "end": 1}]}',
-            r"got `str`.*segments\[0\].start",
-        ),
-        ('{"segments": [{"text": "Hi", "start": -5, "end": 1}]}', r">= 0.*segments\[0\].start"),
-    ],
-)
-def test_other_json_is_refused_with_its_cause(tmp_path, content, cause):
-    (tmp_path / "a.json").write_text(content)
-    with pytest.raises(OptionError, match=cause):
-        load_result(tmp_path / "a.json")
+    return read
 
 
 def test_replacements_fix_whole_words_and_keep_the_times():
@@ -103,3 +41,84 @@ def test_speakers_are_renamed_everywhere(names):
     renamed = rename_speakers(Result(segments, "en", turns=turns), names)
     assert render(renamed) == "[SPEAKER_00] Hi.\n[Bob] Hi.\n"
     assert [turn.speaker for turn in renamed.turns] == ["SPEAKER_00", "Bob"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "oh conko => Okonkwo\nNew York\n",
+        "\ufeffNames to fix\r\n\r\nWrong;Right\r\nOH CONKO;Okonkwo;\r\n;;\r\nnew york;New York\r\n",
+        'from,to\n"oh conko", Okonkwo\nnew york,New York',
+        "Right,Note,Wrong\nOkonkwo,a name -> his,oh conko\nNew York,,new york\n",
+        "# my list\noh conko\tOkonkwo\rnew york -> New York",
+        "sep=;\noh conko;Okonkwo\nNew York;",
+        "Wrong, Right\nOh conko, Okonkwo\nNew york, New York",
+    ],
+)
+def test_replacements_as_people_save_them(rules_in, content):
+    fixed = replace_words(spoken(TEXT), rules_in(content))
+    assert fixed.text == " We met doctor Okonkwo in New York, at the station."
+
+
+@pytest.mark.parametrize(
+    ("content", "meant"),
+    [
+        ("um =>", {"um": ""}),
+        ("um,\ndove,Dov", {"um": "", "dove": "Dov"}),
+        ("Smith, John", {"Smith, John": "Smith, John"}),
+        ("dove => Dov\nSmith, John\n1,000", {"dove": "Dov", "Smith, John": ..., "1,000": ...}),
+        ("dove,Dov\nSmith, John", {"dove": "Dov", "Smith, John": ...}),
+        ("dove, Dov\nJon, John", {"dove": "Dov", "Jon": "John"}),
+        ('"oh\tconko",Okonkwo', {"oh\tconko": "Okonkwo"}),
+        ("oh\tconko,Okonkwo", {"oh\tconko": "Okonkwo"}),
+        ("3,5;3.5\nsmith, j;Smith", {"3,5": "3.5", "smith, j": "Smith"}),
+        ('arrow,"->"\ndove,Dov', {"arrow": "->", "dove": "Dov"}),
+    ],
+)
+def test_a_row_means_what_its_writer_meant(rules_in, content, meant):
+    expected = {old: old if new is ... else new for old, new in meant.items()}
+    assert rules_in(content, "fixes.csv") == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a,b,c", "Line 1 of .*fixes is not one pair"),
+        ('a,b\n\n"c,d\ne,f', "Line 3 of"),
+        ("a=b\nA=c", "in two ways"),
+        ("", "holds no"),
+    ],
+)
+def test_unclear_replacements_name_their_fault(rules_in, content, cause):
+    with pytest.raises(OptionError, match=cause):
+        rules_in(content)
+
+
+def test_a_rule_that_matched_in_no_result_is_named(caplog):
+    corrections = Corrections({"dove": "Dov", "pear": "Pierre", "marry": "Mary"}, redact="Zed")
+    for text in ("A dove.", "A pear."):
+        corrections.of_result(spoken(text))
+    corrections.warn_of_unused()
+    assert caplog.messages == [
+        'replacements: nothing matched "marry".',
+        'redact: nothing matched "Zed".',
+    ]
+
+
+def test_segments_that_are_shown_as_they_come_get_the_same_corrections():
+    corrections = Corrections({"oh conko": "Okonkwo"}, "A=Ann")
+    coming = iter(
+        talk(("A", "Hi."), ("A", "I met oh"), ("A", "conko, yes."), ("B", "No.")).segments
+    )
+    shown = corrections.of_segments(coming)
+    assert next(shown).label == "[Ann] " and coming.__length_hint__() == 3
+    assert [each.text for each in shown] == [" I met Okonkwo,", " yes.", " No."]
+
+
+def test_50_000_replacements_take_memory_in_proportion(rules_in):
+    rules = rules_in("".join(f"wrong{number} name,Right{number}\n" for number in range(50_000)))
+    tracemalloc.start()
+    fixed = replace_words(spoken("A wrong49999 name, wrong7."), rules)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert fixed.text == " A Right49999, wrong7." and peak < 400 * len(rules)

@@ -7,6 +7,7 @@ import json
 import zipfile
 from xml.etree import ElementTree
 
+import docx
 import pylrc
 import pysubs2
 import pytest
@@ -14,9 +15,10 @@ import srt
 import webvtt
 from markdown_it import MarkdownIt
 
-from tests.output.helpers import segment
+from tests.output.helpers import everything_in, segment, talk
 from tests.support import ffmpeg
 from whisper_ane import Result, Turn, render
+from whisper_ane.output import talk_time
 
 AWKWARD = [
     '"Quoted", with commas',
@@ -91,13 +93,13 @@ def test_a_subtitle_editor_hides_nothing_as_a_tag():
 
 
 def test_markdown_holds_no_markup_but_its_own():
-    _, talk, *paragraphs = [
+    _, shares, *paragraphs = [
         t
         for t in MarkdownIt("gfm-like", {"linkify": False}).parse(render(TALK, "md"))
         if t.type == "inline"
     ]
     assert len(paragraphs) == len(AWKWARD)
-    assert [(token.type, token.content) for token in talk.children] == [
+    assert [(token.type, token.content) for token in shares.children] == [
         ("text", "Talk time: <i>Ann</i> 0:00:04 (50%), **Bob** & {co} 0:00:04 (50%)")
     ]
     for paragraph, said in zip(paragraphs, TALK.segments, strict=True):
@@ -154,3 +156,38 @@ def test_paragraphs_end_at_sentences_and_are_of_a_readable_length():
     _, first, *rest = render(Result(segments, "en"), "md").strip().split("\n\n")
     assert first == f"(0:00:00){sentence * 2}"  # a long pause follows it
     assert len(rest) >= 3 and all(len(text) < 800 and text.endswith(".") for text in rest)
+
+
+def test_talk_time_comes_from_the_turns_or_else_from_the_segments():
+    result = talk(("Ann", "One two."), ("Bob", "a b c d e f"))
+    assert list(talk_time(result).items()) == [("Bob", 3), ("Ann", 1)]
+    result.turns = [Turn(0, 1.5, "Ann"), Turn(1, 2, "Bob"), Turn(1.5, 4, "Bob")]
+    assert talk_time(result) == {"Bob": 3, "Ann": 1.5}
+    assert talk_time(RESULT) == {} and "Talk time" not in everything_in(RESULT)
+
+
+def test_documents_give_each_paragraph_its_direction_and_language():
+    result = talk(("A", "Apple Watch هو منتج جديد."), ("B", "Hello שלום you."), ("A", "東京です。"))
+    for said, language in zip(result.segments, ["ar", "en", "ja"], strict=True):
+        said["language"] = language
+    *_, arabic, english, japanese = docx.Document(io.BytesIO(render(result, "docx"))).paragraphs
+    assert [bool(p._p.xpath(".//w:bidi")) for p in (arabic, english, japanese)] == [1, 0, 0]
+    assert [run.text for run in arabic.runs if run.font.rtl][-1] == " هو منتج جديد."
+    assert [run.text for run in english.runs if run.font.rtl] == ["שלום"]
+    assert set(arabic._p.xpath(".//w:lang/@w:bidi")) == {"ar-EG"}
+    assert japanese._p.xpath(".//w:lang/@w:eastAsia") == ["ja-JP"]
+    paragraphs = render(result, "md").split("\n\n")[2:]
+    assert [text.startswith("**\u200f") for text in paragraphs] == [True, False, False]
+
+
+def test_dictated_line_breaks_stay_where_a_format_can_hold_them():
+    said = [segment(" Dear Ann,\n\n", 0, 1), segment("Buy:\n- milk\n1. eggs.", 1, 2)]
+    result = Result([*said, segment(" Thanks.", 2, 3)], "en")
+    for each in result.segments:
+        each["dictated"] = True
+    assert render(result, "txt") == "Dear Ann,\n\nBuy:\n- milk\n1. eggs. Thanks.\n"
+    assert MarkdownIt().render(render(result, "md")).partition("</h1>\n")[2] == (
+        "<p>(0:00:00) Dear Ann,</p>\n<p>(0:00:01) Buy:<br />\n- milk<br />\n1. eggs. Thanks.</p>\n"
+    )
+    assert "milk</span><br><span" in render(result, "html", audio=False)
+    assert [len(render(result, name).splitlines()) for name in ("tsv", "lrc")] == [4, 4]

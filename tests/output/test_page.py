@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.output.helpers import spoken
+from tests.output.helpers import spoken, talk
 from tests.support import TRAIN, tool
 from whisper_ane import render
 
@@ -56,3 +56,14 @@ def test_without_a_recording_it_asks_for_one(open_page):
     page.get_by_label("Choose the recording").set_input_files(TRAIN)
     page.wait_for_function("document.querySelector('audio').duration > 4")
     expect(page.locator("main .current")).to_have_count(0)
+
+
+def test_a_right_to_left_transcript_is_laid_out_from_the_right(browser):
+    page = browser.new_page(offline=True)
+    result = talk(("Dan", "Apple היא חברה גדולה."), ("Ann", "Yes."), language="he")
+    page.set_content(render(result, "html", audio=False))
+    left = [each.bounding_box()["x"] for each in page.locator("section span, h2 b").all()]
+    assert left[1:5] == sorted(left[1:5], reverse=True) and left[0] > left[1] > left[5]
+    expect(page.locator(".talk")).to_contain_text("Dan 0:00:02 (80%)")
+    expect(page.locator("audio")).to_be_hidden()
+    page.close()

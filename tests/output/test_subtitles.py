@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.output.helpers import cue_texts, cues, segment, spoken
-from whisper_ane import Result
+from tests.output.helpers import cue_texts, cues, segment, spoken, talk
+from whisper_ane import Result, render
+from whisper_ane.output import subtitles
 from whisper_ane.text.words import width_of
 
 
@@ -101,3 +102,65 @@ def test_a_cue_is_too_fast_only_when_no_time_is_free_and_no_gap_flickers(texts, 
 def test_a_new_speaker_starts_a_new_cue():
     segments = [segment(" So we", 0, 1, speaker="Ann"), segment(" go on", 1, 2, speaker="Bob")]
     assert cue_texts(Result(segments, "en", 2)) == ["[Ann] So we", "[Bob] go on"]
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        (
+            "en",
+            "We walked 25_km with Dr._Lee and Ana_Okonkwo on May_21 to pay $_40 at 9_p.m. sharp",
+        ),
+        ("de", "Wir fahren am 3._Mai mit Frau_Berg z._B. um 9_Uhr etwa 10_000_Euro holen"),
+        ("fr", "Il a payé 20_euros à Mme_Roux pour voir Louis\u00a0quatorze hier soir"),
+        ("ja", "山_田_さ_ん_は来_月東_京_に行_くそうです。"),
+        ("zh", "他是美_国第二大有线电_视公_司的经_理。"),
+        ("th", "วัน_นี้อา_กาศดีมากเราจะไปทำ_งานที่บ้านของเพื่_อน"),
+    ],
+)
+def test_what_belongs_together_stays_together(language, text):
+    space = " " if " " in text else ""
+    bonds = re.findall(r"[^ ]*[_\u00a0][^ ]*" if space else r"(?:._)+.", text)
+    for width in range(16, 43):
+        result = talk(text.replace("_", space), language=language)
+        shown = "\n".join(cue_texts(result, max_line_width=width))
+        assert [bond for bond in bonds if bond.replace("_", space) not in shown] == []
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "first_line"),
+    [
+        ("de", "Gestern fuhren wir mit dem neuen Wagen nach Hause", "Gestern fuhren wir"),
+        (
+            "es",
+            "Finalmente se optó por hacer el estadio en el centro",
+            "Finalmente se optó por hacer",
+        ),
+    ],
+)
+def test_no_line_ends_in_an_article_or_a_preposition(language, text, first_line):
+    assert cue_texts(talk(text, language=language))[0].split("\n")[0] == first_line
+
+
+def test_a_label_does_not_turn_a_right_to_left_line_around():
+    result = talk(("SPEAKER_00", "שלום לכם."), ("דן", "שלום."), language="he")
+    assert cue_texts(result) == ["\u200f[SPEAKER_00] שלום לכם.", "[דן] שלום."]
+
+
+def test_a_script_s_lines_are_cues_and_its_unspoken_words_get_none():
+    result = talk("la la", "Yes it is. Oh no", "and never said")
+    for line in result.segments:
+        line["scripted"] = True
+    for word in result.segments[-1].words[1:]:
+        word["spoken"] = False
+    assert cue_texts(result) == ["la la", "Yes it is. Oh no", "and"]
+
+
+def test_20_hours_without_a_mark_or_a_pause_take_work_in_proportion(monkeypatch):
+    measured, measure = [], subtitles.width_of
+    monkeypatch.setattr(subtitles, "width_of", lambda text: measured.append(text) or measure(text))
+    said = [segment(" then we walked along" * 15, at, at + 30) for at in range(0, 72_000, 30)]
+    result = Result(said, "en")
+    shown = render(result, "vtt")
+    assert shown.count("walked") == 36_000 and "--> 20:00:00.000" in shown
+    assert sum(map(len, measured)) <= len(result.text)

@@ -5,13 +5,14 @@ from typing import Any
 
 import regex
 
-from whisper_ane.output.paragraphs import make_paragraphs, talk_shares, talk_time_text, title_of
+from whisper_ane.output.paragraphs import make_paragraphs, talk_shares, title_of
 from whisper_ane.text.words import RIGHT_TO_LEFT_MARK, is_right_to_left
 from whisper_ane.transcribe.results import Result
 
 _MARKDOWN_MARKS = regex.compile(r"[\\`*_\[\]<>&~|#$]")
 _LINE_START_MARK = regex.compile(r"(?<=\n)(?=[-+=:])|(?<=\n\d+)(?=[.)])")
 _NOT_IN_XML = regex.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+_LEFT_TO_RIGHT_MARK = "\u200e"
 _R, _L = r"\p{Bidi_Class=R}\p{Bidi_Class=AL}", r"\p{Bidi_Class=L}"
 # Words in the other direction than their paragraph's, with the spaces and marks between them.
 _AGAINST = {
@@ -25,7 +26,7 @@ def markdown(result: Result) -> str:
         return _MARKDOWN_MARKS.sub(r"\\\g<0>", text)
 
     blocks = [f"# {escape(title_of(result))}"]
-    if talk := talk_time_text(result):
+    if talk := ", ".join(map(" ".join, talk_shares(result))):
         blocks.append(f"Talk time: {escape(talk)}")
     for paragraph in make_paragraphs(result.segments, result.language):
         # Viewers take a paragraph's direction from its first letter, which may be a label's.
@@ -53,12 +54,12 @@ def word_document(result: Result) -> bytes:
         _Block(end, is_reversed, style="Heading 2").write("Talk time", "en")
     for who, share in shares:
         block = _Block(end, is_reversed)
-        block.write(f"{who}  ", bold=True)
+        block.write_name(who)
         block.write(share)
     for paragraph in make_paragraphs(result.segments, result.language):
         block = _Block(end, paragraph.is_right_to_left)
         if paragraph.who:
-            block.write(f"{paragraph.who}  ", bold=True)
+            block.write_name(paragraph.who)
         block.write(f"{paragraph.time}\n", colour=RGBColor(0x6B, 0x72, 0x80))
         block.write(paragraph.text, paragraph.language)
     document.element.body.remove(end._p)
@@ -77,6 +78,11 @@ class _Block:
         self._is_reversed = is_reversed
         if is_reversed:
             self._paragraph._p.get_or_add_pPr().append(OxmlElement("w:bidi"))
+
+    def write_name(self, name: str) -> None:
+        """A mark keeps a name in the other direction from taking the time after it along."""
+        mark = RIGHT_TO_LEFT_MARK if self._is_reversed else _LEFT_TO_RIGHT_MARK
+        self.write(f"{name}{mark * (is_right_to_left(name) != self._is_reversed)}  ", bold=True)
 
     def write(
         self, text: str, language: str | None = None, bold: bool = False, colour: Any = None

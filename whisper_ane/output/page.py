@@ -3,12 +3,14 @@
 import base64
 import html
 import logging
+import re
 from pathlib import Path
 from string import Template
 from typing import Literal
 
 from whisper_ane.audio.source import Audio
 from whisper_ane.common.errors import Keyword
+from whisper_ane.output.edits import with_edits
 from whisper_ane.output.paragraphs import Paragraph, make_paragraphs, talk_shares, title_of
 from whisper_ane.output.playback import find_recording, mp3
 from whisper_ane.text.words import is_right_to_left
@@ -24,6 +26,16 @@ log = logging.getLogger(__name__)
 
 
 def page(result: Result, audio: Audio | Literal[False] | None) -> str:
+    return _page(result, "" if audio is False else base64.b64encode(_sound(result, audio)).decode())
+
+
+def with_recording_of(old_page: str, result: Result) -> str:
+    """A page with an earlier page's sound, for an edit that changes nothing of what is silent."""
+    found = re.search(r'<script type="text/plain" id="recording">([\w+/=]*)<', old_page)
+    return _page(with_edits(result), found[1] if found else "")
+
+
+def _page(result: Result, recording: str) -> str:
     paragraphs, shares = make_paragraphs(result.segments, result.language), talk_shares(result)
     people = dict.fromkeys([*(each.who for each in paragraphs), *(who for who, _ in shares)])
     names = {
@@ -38,7 +50,7 @@ def page(result: Result, audio: Audio | Literal[False] | None) -> str:
         title=html.escape(title_of(result)),
         talk=f'<ul class="talk"><li lang="en">Talk time</li>{talk}</ul>' if talk else "",
         paragraphs="\n".join(_paragraph(each, names[each.who]) for each in paragraphs),
-        recording="" if audio is False else base64.b64encode(_sound(result, audio)).decode(),
+        recording=recording,
     )
 
 

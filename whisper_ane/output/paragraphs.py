@@ -33,7 +33,10 @@ def short_clock(seconds: float) -> str:
 
 def talk_time(result: Result) -> dict[str, float]:
     """The seconds that each speaker or channel talks, the longest first."""
-    result = with_edits(result)
+    return _talk_time(with_edits(result))
+
+
+def _talk_time(result: Result) -> dict[str, float]:
     turns = result.turns or [Turn(s.start, s.end, s.who) for s in result.segments if s.who]
     speech = speech_by_speaker(turns)
     seconds = {who: round(spans.seconds_in(0, math.inf), 3) for who, spans in speech.items()}
@@ -42,7 +45,7 @@ def talk_time(result: Result) -> dict[str, float]:
 
 def talk_shares(result: Result) -> list[tuple[str, str]]:
     """Each name, and its time as in "0:12:30 (62%)"."""
-    seconds = talk_time(result)
+    seconds = _talk_time(result)
     total = sum(seconds.values()) or 1
     return [
         (" ".join(who.split()), f"{short_clock(round(own))} ({own / total:.0%})")
@@ -51,7 +54,7 @@ def talk_shares(result: Result) -> list[tuple[str, str]]:
 
 
 def talk_time_text(result: Result) -> str:
-    return ", ".join(f"{who} {share}" for who, share in talk_shares(result))
+    return ", ".join(f"{who} {share}" for who, share in talk_shares(with_edits(result)))
 
 
 @dataclass

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, count, pairwise
+from typing import Any
 
 import regex
 
@@ -22,6 +23,7 @@ _MARGIN, _LONGEST_PAUSE = 0.15, 3.0
 _SEGMENT_KEYS = {*Segment.__annotations__, "words", "speaker", "channel", "language"}
 _SEGMENT_KEYS |= {"dictated", "scripted"}
 _WORD_KEYS = {*Word.__annotations__, "speaker", "spoken"}
+_SKIPPED_KEYS = {*Skipped.__annotations__, "channel"}
 _LABEL, _SPACES = regex.compile(r"SPEAKER_\d\d"), regex.compile(r"\s+")
 
 log = logging.getLogger(__name__)
@@ -47,7 +49,7 @@ def redacted(result: Result, redactor: Redactor) -> Result:
             # Without word times, it could be anywhere in the segment.
             timed = word if segment.words else segment
             (heard if is_hidden else spoken).append((timed.start, timed.end))
-        kept = {key: value for key, value in segment.items() if key in _SEGMENT_KEYS}
+        kept = _only(_SEGMENT_KEYS, segment)
         kept |= {"text": "".join(word.word for word, _ in shown), "tokens": []}
         if segment.words:
             kept["words"] = [word for word, _ in shown]
@@ -64,10 +66,16 @@ def redacted(result: Result, redactor: Redactor) -> Result:
             record["speaker"] = names[record["speaker"]]
     result = result.with_segments(segments)
     result.turns = [Turn(t.start, t.end, names.get(t.speaker, t.speaker)) for t in result.turns]
+    result.skipped = [Skipped._with_keys(_only(_SKIPPED_KEYS, each)) for each in result.skipped]
     result.audio = result.audio and clean(result.audio)
-    silenced = [*_widened(heard, Spans(spoken)), *_untranscribed(result.skipped, Spans(spoken))]
+    shown_speech = Spans(spoken)
+    silenced = [*_widened(heard, shown_speech), *_untranscribed(result.skipped, shown_speech)]
     result.silenced = list(Spans([*result.silenced, *silenced]))
     return result
+
+
+def _only(keys: set[str], record: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in record.items() if key in keys}
 
 
 def _languages(result: Result, redactor: Redactor) -> frozenset[str]:

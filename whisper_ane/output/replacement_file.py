@@ -27,10 +27,11 @@ def read_replacements(path: StrPath) -> dict[str, str]:
     lines = ["" if _NO_RULE.match(line) else line for line in read_text(path).split("\n")]
     # Where two separators fit equally well, the first wins.
     separators = ";,\t=|" if as_path(path).suffix.lower() == ".csv" else "\t;=|,"
-    readings = [_arrow_rows(lines), *(_table_rows(lines, mark) for mark in separators)]
-    rows = max(readings, key=lambda rows: sum(len(row.cells) > 1 for row in rows))
-    if any(row.has_arrow for row in readings[0]) and _under_header(rows) is None:
-        rows = readings[0]
+    held = [mark for mark in separators if any(mark in line for line in lines)]
+    tables = (_table_rows(lines, mark) for mark in held or ",")
+    rows = max(tables, key=lambda rows: sum(len(row.cells) > 1 for row in rows))
+    if any(map(_has_arrow, lines)) and _under_header(rows) is None:
+        rows = _arrow_rows(lines)
     pairs: dict[str, tuple[str, str]] = {}
     for line, cells, has_arrow in rows if (body := _under_header(rows)) is None else body:
         old, new, *more = *cells, ""
@@ -50,11 +51,15 @@ def read_replacements(path: StrPath) -> dict[str, str]:
     return dict(pairs.values())
 
 
+def _has_arrow(line: str) -> bool:
+    return bool(_ARROW.search(line) and _ARROW.search(re.sub(r'"[^"]*"', "", line)))
+
+
 def _arrow_rows(lines: Sequence[str]) -> list[_Row]:
     """Among arrows, a comma is text. Only a tab parts two phrases as well."""
     rows = []
     for number, line in enumerate(lines, 1):
-        has_arrow = bool(_ARROW.search(re.sub(r'"[^"]*"', "", line)))
+        has_arrow = _has_arrow(line)
         cells = _ARROW.split(line) if has_arrow else line.strip().split("\t")
         rows.append(_Row(number, [re.sub(r'^"(.*)"$', r"\1", c.strip()) for c in cells], has_arrow))
     return [row for row in rows if any(row.cells)]
@@ -74,7 +79,7 @@ def _table_rows(lines: Sequence[str], separator: str) -> list[_Row]:
 
 
 def _with_names_whole(rows: list[_Row], lines: Sequence[str]) -> list[_Row]:
-    """ "Smith, John" is one phrase, unless the other rows too have a space after their comma."""
+    """A line such as "Smith, John" is one phrase, unless the others have that space too."""
     pairs = {row.line: lines[row.line - 1] for row in rows if len(row.cells) > 1}
     spaced = {number for number, line in pairs.items() if re.match(r'[^",]+, [^"]', line)}
     names = {number for number in spaced if pairs[number].lstrip()[0].isupper()}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 from whisper_ane.output.cue_times import LONGEST, SHORTEST, readable_times
@@ -113,26 +113,22 @@ def _split(pieces: list[Piece], label: str, layout: Layout) -> Iterator[Cue]:
 def _wrap(pieces: list[Piece], layout: Layout) -> list[list[Piece]]:
     """As few lines as can be; two are balanced."""
     most_words = layout.max_words_per_line or len(pieces)
+    edges = list(accumulate((piece.width for piece in pieces), initial=0))
 
-    def fits(line: Sequence[Piece]) -> bool:
-        return len(line) <= most_words and _width(line) <= layout.width
+    def fits(first: int, stop: int) -> bool:
+        width = edges[stop] - edges[first] - pieces[first].text[0].isspace()
+        return width <= layout.width and stop - first <= most_words
 
-    lines = [[pieces[0]]]
-    for piece in pieces[1:]:
-        line = [*lines.pop(), piece]
-        if fits(line):
-            lines.append(line)
-            continue
-        free = (at for at in range(len(line) - 1, 0, -1) if line[at].cost < BOUND)
-        at = next(free, len(line) - 1)
-        if len(line) > most_words or not fits(line[at:]):
-            at = len(line) - 1
-        lines += [line[:at], line[at:]]
-    if len(lines) == 2:
-        breaks = [at for at in range(1, len(pieces)) if fits(pieces[:at]) and fits(pieces[at:])]
-        at = _best_break(pieces, breaks or [len(lines[0])])
-        return [pieces[:at], pieces[at:]]
-    return lines
+    starts, count = [0], len(pieces)
+    for last in range(1, count):
+        if not fits(starts[-1], last + 1):
+            free = next((at for at in range(last, starts[-1], -1) if pieces[at].cost < BOUND), last)
+            is_full = last - starts[-1] == most_words
+            starts.append(free if fits(free, last + 1) and not is_full else last)
+    if len(starts) == 2:
+        breaks = [at for at in range(1, count) if fits(0, at) and fits(at, count)]
+        starts[1] = _best_break(pieces, breaks or starts[1:])
+    return [pieces[first:stop] for first, stop in pairwise([*starts, count])]
 
 
 def _width(pieces: Sequence[Piece]) -> int:

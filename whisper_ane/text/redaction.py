@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 import regex
 
 from whisper_ane.common.errors import Keyword, OptionError
+from whisper_ane.text.patterns import compile_pattern
 from whisper_ane.text.words import UNSPACED
 
 MARK = "[redacted]"
@@ -24,12 +25,14 @@ _TOKEN = regex.compile(
 # Beside a number, these stand for a digit.
 _ALSO_DIGITS = {"oh", "o", "double", "triple", "doppel", "doble", "doppio", "dubbel", "meia"}
 # Between single digits, these are digits that were misheard.
-_SOUNDS_LIKE_DIGIT = {"to", "too", "for", "won", "ate", "tree", "or", "all"}
+_SOUNDS_LIKE_DIGIT = {"to", "too", "for", "won", "ate", "tree", "all"}
 # What people say in the middle of a number, and those who write it down.
 _INSIDE_NUMBER = regex.compile(
     r"u+h*m*|e+[hr]+m*|a+h+|m*h*m+|huh|ä+h+m*|euh|ok|okay|yes|yeah|yep|ja|oui|s[ií]|sim"
     r"|dash|hyphen|dot|point|slash|strich|punkt|komma|tiret|virgule|gui[oó]n|punto|coma|ponto"
 )
+# After a number, this "one" opens the next sentence.
+_OPENS_WITH_ONE = regex.compile(r"[.!?] (?:One|Ein|Een|En|Un[aeo]?|Uma?) \p{L}|[，。]一\p{Han}")
 _MOST_INSIDE = 3  # such words in a row
 
 
@@ -67,11 +70,7 @@ def _is_text(rule: object) -> bool:
 
 def _compiled(rule: str) -> regex.Pattern[str]:
     plain = unicodedata.normalize("NFC", rule).replace("’", "'")
-    try:
-        return regex.compile(plain, regex.IGNORECASE | regex.FULLCASE)
-    except (regex.error, RecursionError, OverflowError) as error:
-        message = "%s is no regular expression: %s. Put a backslash before a mark that is text."
-        raise OptionError(message, Keyword("redact", rule), error) from None
+    return compile_pattern("redact", plain, regex.IGNORECASE | regex.FULLCASE)
 
 
 def _long_numbers(text: str, languages: Collection[str]) -> Iterator[tuple[int, int]]:
@@ -92,6 +91,8 @@ def _long_numbers(text: str, languages: Collection[str]) -> Iterator[tuple[int, 
     for run in runs:
         is_number = not _ALSO_DIGITS.issuperset(words[at] for at in run)
         if is_number and sum(digits[at] for at in run) >= _FEWEST_DIGITS:
+            if len(run) > 1 and _OPENS_WITH_ONE.match(text, tokens[run[-2]].end()):
+                run.pop()
             yield tokens[run[0]].start(), tokens[run[-1]].end()
 
 
@@ -133,7 +134,7 @@ def _digit_counts(
                 digits |= {at: digits.get(at, 0) for at in (first, *rest)}
     for at, word in enumerate(words):
         beside = digits.get(at - 1), digits.get(at + 1)
-        if word in _SOUNDS_LIKE_DIGIT and 1 in beside and None not in beside:
+        if word in _SOUNDS_LIKE_DIGIT and beside == (1, 1):
             digits[at] = 1
         elif word == "a" and beside[0] and tokens[at].string[tokens[at].start() - 1] != " ":
             digits[at] = 1  # an eight, as in "441-A"

@@ -57,6 +57,8 @@ def _tokens(text: str) -> Iterator[tuple[int, int, str]]:
 
 def phrase_key(phrase: str) -> str:
     """The same for phrases that differ only in case, spacing or Unicode's ways to write them."""
+    if phrase.isascii() and phrase.replace(" ", "").isalnum():  # most are, and this is quick
+        return " ".join(phrase.lower().split())
     return "".join(folded for *_, folded in _tokens(phrase)).lstrip()
 
 
