@@ -111,6 +111,24 @@ def test_a_field_without_effect_is_logged_once(client, calls, caplog):
     assert set(calls[0]) == {"cancel", "task"}
 
 
+@pytest.mark.parametrize("rules", [{"thank": "bless", "um": ""}, '{"thank": "bless", "um": ""}'])
+def test_typed_text_fits_between_the_text_around_it(client, calls, rules):
+    fields = {"text_before": "And so", "text_after": "very much.", "replacements": rules}
+    options = {"extra_body": fields | {"dictation": True}}
+    assert ask(client, THANKS, **options).text == " bless you "
+    assert ask(client, THANKS, response_format="text", **options) == " bless you "
+    *deltas, done = streamed(client, THANKS, **options)
+    assert "".join(event.delta for event in deltas) == done.text == " bless you "
+    assert calls[0]["replacements"] == {"thank": "bless", "um": ""}
+
+
+def test_choices_and_a_pattern_give_a_confidence_or_a_reason(client):
+    chosen = ask(client, THANKS, extra_body={"choices": ["undo", "thank you"]})
+    assert chosen.text == "thank you" and chosen.confidence > 0.5
+    unfit = ask(client, THANKS, extra_body={"pattern": r"\d{5}"})
+    assert unfit.text == "" and [each["reason"] for each in unfit.skipped] == ["does not fit"]
+
+
 def test_no_field_names_a_file_on_the_server():
     assert not [name for name, option in OPTION_FIELDS.items() if "Path" in str(option.type)]
 
@@ -173,6 +191,8 @@ def test_errors_have_openai_s_shape(client):
         ({"temperature": 2}, "from 0 to 1"),
         ({"timestamp_granularities": ["word"]}, "verbose_json"),
         ({"extra_body": {"beam_size": "wide"}}, "beam_size cannot be 'wide'"),
+        ({"extra_body": {"replacements": "fixes.txt"}}, "replacements cannot be .* JSON object"),
+        ({"extra_body": {"pattern": "(a"}}, "pattern"),
         ({"keywords": ["a" * 2000]}, "keywords cannot be"),
         ({"extra_body": {"hotwords": "a" * 2000}}, "hotwords cannot be"),
     ]:

@@ -145,6 +145,19 @@ def test_the_settings_reach_the_stream_and_outlast_a_later_update(client, calls,
     assert "'threshold', which has no effect" in caplog.text
 
 
+def test_dictation_fits_the_text_around_it_and_choices_can_follow(client):
+    typed = {"dictation": True, "text_before": "And so", "replacements": {"thank": "bless"}}
+    with session(client, transcription=typed, turn_detection=None) as connection:
+        append(connection, pcm(clip(THANKS)))
+        assert commit(connection)[-1].transcript == " bless you."
+        choosing = dict.fromkeys(typed) | {"choices": ["undo", "thank you"]}
+        update(connection, transcription=choosing, turn_detection={"type": "server_vad"})
+        append(connection, pcm(join(WEATHER, 2, THANKS, 2)))
+        unfit, chosen = of_type(events_until(connection, COMPLETED, count=2), "completed")
+    assert (unfit.transcript, unfit.skipped[0]["reason"]) == ("", "does not fit")
+    assert chosen.transcript == "thank you"
+
+
 def test_the_beta_version_of_the_api(client, url):
     client.websocket_base_url = f"{url.replace('http', 'ws')}/v1"  # else it assumes TLS
     with client.beta.realtime.connect(model="any", extra_query={"intent": "transcription"}) as beta:

@@ -14,7 +14,7 @@ from whisper_ane.common.options import Choice, Number, Switch, Text
 from whisper_ane.model import Model
 from whisper_ane.output import render
 from whisper_ane.server.errors import ApiError, warn_of_unused_field, warn_once
-from whisper_ane.server.fields import Fields
+from whisper_ane.server.fields import Fields, is_typed
 from whisper_ane.server.uploads import EVENT_STREAM, AudioRequest, media_type_of, server_sent_event
 from whisper_ane.transcribe.results import Result, Segment
 
@@ -99,7 +99,7 @@ class OpenAIRequest(AudioRequest):
         if self._is_streamed:
             yield self._done_event(model, result)
         elif self._format == "text":
-            yield result.text.strip() + "\n"
+            yield result.text if is_typed(self.options) else result.text.strip() + "\n"
         elif self._format in SUBTITLE_FORMATS:
             yield render(result, self._format)
         else:
@@ -107,7 +107,8 @@ class OpenAIRequest(AudioRequest):
             yield json.dumps({**self._body(model, result), "usage": usage}, ensure_ascii=False)
 
     def _segment_events(self, model: Model, segment: Segment) -> Iterator[str]:
-        delta: dict[str, Any] = {"delta": segment.text if segment.id else segment.text.lstrip()}
+        keeps_space = segment.id or is_typed(self.options)
+        delta: dict[str, Any] = {"delta": segment.text if keeps_space else segment.text.lstrip()}
         if self._wants_logprobs:
             delta["logprobs"] = _logprobs(model, [segment])
         if self._format == "diarized_json":
@@ -128,7 +129,10 @@ class OpenAIRequest(AudioRequest):
 
     def _body(self, model: Model, result: Result) -> dict[str, Any]:
         spoken = [segment.language or result.language for segment in result.segments]
-        body: dict[str, Any] = {"text": result.text.strip(), "languages": language_list(spoken)}
+        text = result.text if is_typed(self.options) else result.text.strip()
+        body: dict[str, Any] = {"text": text, "languages": language_list(spoken)}
+        if self.options.keys() & {"pattern", "choices"}:
+            body |= {"confidence": result.confidence, "skipped": result.skipped}
         if self._wants_logprobs:
             body["logprobs"] = _logprobs(model, result.segments)
         if self._format in ("verbose_json", "diarized_json"):
@@ -177,8 +181,8 @@ def _letters(index: int) -> str:
 
 def _logprobs(model: Model, segments: Sequence[Segment]) -> list[dict[str, Any]]:
     entries = []
-    for segment in segments:
-        for token, logprob in zip(segment.tokens, segment.token_logprobs, strict=True):
+    for segment in segments:  # one whose text was rewritten has neither
+        for token, logprob in zip(segment.tokens, segment.token_logprobs, strict=False):
             if piece := model.tokenizer.piece(token):  # a timestamp has no text
                 text = piece.decode(errors="replace")
                 entries.append({"token": text, "bytes": list(piece), "logprob": logprob})

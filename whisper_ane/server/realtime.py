@@ -179,8 +179,7 @@ class RealtimeSession:
         updates = iter(stream.live)
         while (update := await self._in_thread(next, updates, None)) is not None:
             if not stream.discards(update):
-                events = self._turns.hear(update, stream.offset, stream.config.detects_turns)
-                await self._send(*events)
+                await self._send(*self._turns.hear(update, stream.offset, stream.config))
 
     async def _send_session(self, event_type: str) -> None:
         is_beta = self._is_beta or event_type.startswith("transcription_")

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whisper_ane.common.errors import OptionError
-from whisper_ane.common.options import Choice, Number, Text
+from whisper_ane.common.options import Choice, Number, Text, options_of
 from whisper_ane.model import Model
 from whisper_ane.server.errors import warn_of_unused_field
 from whisper_ane.server.openai_api import known_languages
+from whisper_ane.transcribe.typed import TextOptions
 
 _PCM = "audio/pcm"
 _G711_CODECS = {"audio/pcmu": "pcm_mulaw", "audio/pcma": "pcm_alaw"}
@@ -23,7 +24,8 @@ _BETA_FIELDS = {
     "input_audio_transcription": "transcription",
     "turn_detection": "turn_detection",
 }
-_TRANSCRIPTION_FIELDS = ("model", "language", "languages", "prompt", "keywords")
+_OWN_FIELDS = (*options_of(TextOptions), "pattern", "choices")
+_TRANSCRIPTION_FIELDS = ("model", "language", "languages", "prompt", "keywords", *_OWN_FIELDS)
 # Naming one of these turns OpenAI's turn detection off, and their clients rely on that.
 _MODELS_WITHOUT_TURNS = ("gpt-live-transcribe", "gpt-realtime-whisper")
 _PCM_RATE, _G711_RATE = 24_000, 8_000
@@ -57,6 +59,7 @@ class SessionConfig:
             "language": languages or given.get("language") or None,
             "initial_prompt": given.get("prompt") or None,
             "hotwords": given.get("keywords") or None,
+            **{name: given[name] for name in _OWN_FIELDS if given.get(name) is not None},
         }
 
     def describe(self, is_beta: bool) -> dict[str, Any]:

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from whisper_ane.live.utterance import Update
+from whisper_ane.server.fields import is_typed
 from whisper_ane.server.openai_api import language_list
+from whisper_ane.server.session import SessionConfig
+from whisper_ane.transcribe.results import Skipped
 
 Event = dict[str, Any]
 
@@ -23,6 +26,7 @@ class _Turn:
     id: str = field(default_factory=lambda: new_id("item"))
     text: str = ""
     languages: list[str | None] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
 
 
 class Turns:
@@ -34,18 +38,24 @@ class Turns:
         self.previous_id: str | None = None  # of the last turn that was committed
         self._buffer_start = 0.0  # the audio before this is committed or cleared
 
-    def hear(self, update: Update, offset: float, detects_turns: bool) -> list[Event]:
+    def hear(self, update: Update, offset: float, config: SessionConfig) -> list[Event]:
         """Takes an update of the stream that began at `offset`."""
-        events = []
+        events, detects_turns = [], config.detects_turns
+        is_constrained = any(config.transcription.get(name) for name in ("pattern", "choices"))
         if self._turn is None:
-            if not (update.committed or update.tentative):
+            # Speech that does not fit is a turn too, or its speaker would get no answer.
+            if not (update.committed or update.tentative or (is_constrained and update.skipped)):
                 return []
             start = offset + update.start if detects_turns else self._buffer_start
             self._turn = _Turn(start, detects_turns)
             if detects_turns:
                 events.append(_speech_event("started", self._turn, audio_start_ms=_ms(start)))
         turn = self._turn
-        if delta := update.committed if turn.text else update.committed.lstrip():
+        turn.skipped += [
+            Skipped(offset + each.start, offset + each.end, each.reason) for each in update.skipped
+        ]
+        keeps_space = turn.text or is_typed(config.transcription)
+        if delta := update.committed if keeps_space else update.committed.lstrip():
             turn.text += delta
             turn.languages.append(update.language)
             events.append(_transcription_event("delta", turn, delta=delta))
@@ -75,12 +85,10 @@ class Turns:
         for stage in ("created",) if self._is_beta else ("added", "done"):
             events.append({"type": f"conversation.item.{stage}", "item": item, **link})
         usage = {"type": "duration", "seconds": round(max(0.0, end - turn.start), 3)}
-        languages = language_list(turn.languages)
-        events.append(
-            _transcription_event(
-                "completed", turn, transcript=turn.text, languages=languages, usage=usage
-            )
-        )
+        facts: dict[str, Any] = {"languages": language_list(turn.languages), "usage": usage}
+        if turn.skipped:
+            facts["skipped"] = turn.skipped
+        events.append(_transcription_event("completed", turn, transcript=turn.text, **facts))
         return events
 
     def clear(self, end: float) -> None:

@@ -16,7 +16,7 @@ from whisper_ane.kernels.operands import Floats
 from whisper_ane.model import Model
 from whisper_ane.output import render
 from whisper_ane.output.formats import clock
-from whisper_ane.server.fields import OPTION_FIELDS, Fields
+from whisper_ane.server.fields import OPTION_FIELDS, Fields, is_typed
 from whisper_ane.server.openai_api import SUBTITLE_FORMATS, language_name
 from whisper_ane.server.uploads import AudioRequest, media_type_of
 from whisper_ane.transcribe.results import Result, Segment, Word
@@ -72,6 +72,8 @@ class WhisperCppRequest(AudioRequest):
         if self._labels_channels and not result.cancelled:
             _label_by_channel(segments, self.file, self.options.get("track"))
         text = "".join(f"{_label(segment)}{segment.text}\n" for segment in segments)
+        if is_typed(self.options) and not (self._max_len or self._labels_channels):
+            text = result.text  # a line break would be one that was dictated
         if self._format == "text":
             yield text
         elif self._format in SUBTITLE_FORMATS and (self._max_len or self._labels_channels):
