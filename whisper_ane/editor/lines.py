@@ -32,8 +32,8 @@ class Typed(msgspec.Struct):
 @dataclass(frozen=True)
 class Line:
     segment: Segment
-    # Its words when the file was opened. Times always come from these, so a word that is deleted
-    # in one change and typed in the next has the same time as one that is typed over.
+    # Its words before any typing. Times always come from these, so a word that is deleted in one
+    # change and typed in the next has the same time as one that is typed over.
     heard: list[Word]
     speakers: frozenset[str]  # who said them, as it was thought then
 
@@ -76,7 +76,8 @@ def _segment_text(typed: str) -> str:
 
 def _retimed(old: Sequence[Line], texts: Sequence[str], next_start: float) -> list[Line]:
     first, end = old[0].segment, max(line.segment.end for line in old)
-    heard = [word for line in old for word in line.heard]
+    is_typing = len(old) == len(texts) == 1
+    heard = old[0].heard if is_typing else [w for line in old for w in _words_now(line)]
     speakers = frozenset(name for line in old for name in line.speakers)
     pieces = [split_words(text) for text in texts]
     words = _timed([piece for own in pieces for piece in own], heard, first.start, next_start)
@@ -97,6 +98,10 @@ def _retimed(old: Sequence[Line], texts: Sequence[str], next_start: float) -> li
             del segment["words"]
         lines.append(Line(segment, heard[cut:next_cut], speakers))
     return lines
+
+
+def _words_now(line: Line) -> list[Word]:
+    return whole_words(line.segment) if line.segment.text else line.heard
 
 
 def _timed(texts: list[str], heard: list[Word], start: float, next_start: float) -> list[Word]:

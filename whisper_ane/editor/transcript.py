@@ -156,8 +156,10 @@ class Transcript:
     def _has_stale_formats(self) -> bool:
         """After an edit by hand, or a kill between the JSON and the other formats."""
         record, saved = record_of(self.path), self.path.stat().st_mtime_ns
-        is_edited = record is not None and record.digest not in (None, digest_of(self.path))
-        return is_edited and any(path.stat().st_mtime_ns < saved for path in self._formats())
+        if record and record.digest == digest_of(self.path):
+            return False
+        older = (record_of(path) for path in self._formats() if path.stat().st_mtime_ns <= saved)
+        return any(each and each.digest for each in older)
 
     def _news(self, keys: Sequence[str]) -> dict[str, Any]:
         return {
