@@ -46,6 +46,8 @@ class Transcript:
         self._lock = threading.RLock()
         self._revision = self._followed = 0
         self._content: bytes | None = None  # of the file, when it was last read or written
+        self._lines: dict[str, Line] = {}  # earlier ones too, for undo
+        self._order: list[str] = []
         self._notices: list[str] = []
         self._writer = ThreadPoolExecutor(1, "whisper-ane formats")
         self._read_if_changed()

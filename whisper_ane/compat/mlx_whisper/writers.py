@@ -15,7 +15,7 @@ __all__ = [
 
 
 class ResultWriter(utils.ResultWriter):
-    def __call__(
+    def __call__(  # type: ignore[override]
         self,
         result: Mapping[str, Any],
         output_name: StrPath,
