@@ -76,6 +76,12 @@ def test_a_line_that_was_missed_goes_into_the_pause():
     assert (added.text, added.start, added.end) == (" At noon.", 1.5, 2.3)
 
 
+def test_a_speaker_whose_lines_are_all_deleted_has_no_turns():
+    opened = interview()
+    lines = after(after(list(map(Line.of, opened.segments)), 1, 1, ""), 2, 1, "")
+    assert result_of(lines, opened).turns == opened.turns[::3]
+
+
 def test_text_without_spaces_or_word_times_is_split_by_its_length():
     opened = interview([("A", "今天天气很好。我们去公园吧。")])
     del opened.segments[0]["words"]

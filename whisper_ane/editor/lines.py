@@ -45,7 +45,7 @@ class Line:
 def result_of(lines: Sequence[Line], opened: Result) -> Result:
     """A speaker's turns keep their edges under a new name. Those of moved lines are made anew."""
     kept = [line for line in lines if line.segment.text.strip()]
-    counts = Counter((old, line.segment.who) for line in kept for old in sorted(line.speakers))
+    counts = Counter((old, line.segment.who) for line in lines for old in sorted(line.speakers))
     names = dict(pair for pair, _ in reversed(counts.most_common()))
     segments = [Segment.from_dict(line.segment | {"id": at}) for at, line in enumerate(kept)]
     for segment, line in zip(segments, kept, strict=True):
@@ -55,7 +55,12 @@ def result_of(lines: Sequence[Line], opened: Result) -> Result:
             for word in segment.words:
                 word["speaker"] = "?" if is_moved else segment.speaker
     result = opened.with_segments(segments)
-    result.turns = [Turn(t.start, t.end, names.get(t.speaker, t.speaker)) for t in opened.turns]
+    gone = {each.who for each in opened.segments} - {old for line in kept for old in line.speakers}
+    result.turns = [
+        Turn(turn.start, turn.end, names.get(turn.speaker, turn.speaker))
+        for turn in opened.turns
+        if turn.speaker not in gone
+    ]
     return with_edits(result)
 
 
@@ -78,7 +83,8 @@ def _retimed(old: Sequence[Line], texts: Sequence[str], next_start: float) -> li
     first, end = old[0].segment, max(line.segment.end for line in old)
     is_typing = len(old) == len(texts) == 1
     heard = old[0].heard if is_typing else [w for line in old for w in _words_now(line)]
-    speakers = frozenset(name for line in old for name in line.speakers)
+    said = [line for line in old if line.segment.text] or old
+    speakers = frozenset(name for line in said for name in line.speakers)
     pieces = [split_words(text) for text in texts]
     words = _timed([piece for own in pieces for piece in own], heard, first.start, next_start)
     groups = [words[a:b] for a, b in pairwise(accumulate(map(len, pieces), initial=0))]
