@@ -223,5 +223,5 @@ def test_its_defaults_reach_the_model_and_clips_come_in_any_order(model, tiny, m
     assert words(result["text"]) == ["thank", "you", *TRAIN_WORDS]
     assert [segment["id"] for segment in result["segments"]] == [0, 1]
     exact = {"vad": False, "beam_size": None, "without_timestamps": False, "multilingual": False}
-    assert seen[0].items() >= exact.items()
+    assert seen[0].items() >= exact.items() and seen[0]["merge_frames"] is False
     assert words(tiny.tokenizer.decode(seen[1]["initial_prompt"])) == ["thank", "you"]

@@ -33,6 +33,7 @@ PEER_DEFAULTS = {
     "beam_size": None,
     "without_timestamps": False,
     "multilingual": False,
+    "merge_frames": False,
 }
 
 _PRECISION = "a model's precision is set by `whisper-ane generate`"
