@@ -72,6 +72,8 @@ def test_replacements_as_people_save_them(rules_in, content):
         ('"oh\tconko",Okonkwo', {"oh\tconko": "Okonkwo"}),
         ("oh\tconko,Okonkwo", {"oh\tconko": "Okonkwo"}),
         ("3,5;3.5\nsmith, j;Smith", {"3,5": "3.5", "smith, j": "Smith"}),
+        (",dove,Dov\n,um,", {"dove": "Dov", "um": ""}),
+        ("dove => Dov\nbefore => after", {"dove": "Dov", "before": "after"}),
         ('arrow,"->"\ndove,Dov', {"arrow": "->", "dove": "Dov"}),
     ],
 )

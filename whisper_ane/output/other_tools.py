@@ -98,7 +98,7 @@ def _cpp_segment(given: _CppSegment) -> Record:
     # With its speech detection on, the tokens' clock lacks the pauses, and is of no use.
     if tokens and len(times) == len(tokens) and times[0].start >= given.offsets.start - 1000:
         firsts = [at for at, token in enumerate(tokens) if not at or token.text.startswith(" ")]
-        segment["words"] = words = [
+        words: list[Record] = [
             {
                 "word": "".join(token.text for token in tokens[first:stop]),
                 "start": max(0.0, times[first].start / 1000),
@@ -107,6 +107,7 @@ def _cpp_segment(given: _CppSegment) -> Record:
             }
             for first, stop in pairwise([*firsts, len(tokens)])
         ]
+        segment["words"] = words
         if words[0]["start"] < words[-1]["end"]:
             segment |= {"start": words[0]["start"], "end": words[-1]["end"]}
     return segment

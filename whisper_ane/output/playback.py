@@ -36,12 +36,12 @@ def find_recording(result: Result) -> str | None:
 
 
 def _places(result: Result) -> Iterator[str]:
-    stored = Path(path) if (path := vars(result).get("path")) else None
+    stored = result.path
     if result.audio and "\0" not in result.audio:
         named = os.path.expanduser(result.audio)
         places = [result.audio, named]
         if stored:
-            folder = os.path.abspath(stored.parent)
+            folder = os.path.dirname(os.path.abspath(stored))
             places += [os.path.join(folder, os.path.basename(named)), os.path.join(folder, named)]
             places.append(os.path.join(os.path.dirname(folder), named))
         yield from places

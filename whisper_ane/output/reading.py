@@ -113,8 +113,8 @@ def parse_result(text: str, path: StrPath) -> Result:
         track=file.track,
         clips=((start, math.inf if end is None else end) for start, end in file.clips),
         silenced=file.silenced,
+        path=str(as_path(path)),
     )
-    result.path = str(as_path(path))
     whole = stored.get("text")
     is_other_text = isinstance(whole, str) and sorted(whole.split()) != sorted(result.text.split())
     if is_other_text and all(s.words and not is_edited(s) for s in result.segments):

@@ -42,13 +42,15 @@ def redacted(result: Result, redactor: Redactor) -> Result:
     languages = _languages(result, redactor)
     words = list(map(_plain_words, result.segments))
     hidden = _hidden_characters(result.segments, words, redactor, languages)
-    segments, spoken, heard = [], [], []
+    segments = []
+    public: list[Span] = []
+    secret: list[Span] = []
     for segment, own, positions in zip(result.segments, words, hidden, strict=True):
         shown = _without(own, positions)
         for word, is_hidden in shown:
             # Without word times, it could be anywhere in the segment.
             timed = word if segment.words else segment
-            (heard if is_hidden else spoken).append((timed.start, timed.end))
+            (secret if is_hidden else public).append((timed.start, timed.end))
         kept = _only(_SEGMENT_KEYS, segment)
         kept |= {"text": "".join(word.word for word, _ in shown), "tokens": []}
         if segment.words:
@@ -68,8 +70,8 @@ def redacted(result: Result, redactor: Redactor) -> Result:
     result.turns = [Turn(t.start, t.end, names.get(t.speaker, t.speaker)) for t in result.turns]
     result.skipped = [Skipped._with_keys(_only(_SKIPPED_KEYS, each)) for each in result.skipped]
     result.audio = result.audio and clean(result.audio)
-    shown_speech = Spans(spoken)
-    silenced = [*_widened(heard, shown_speech), *_untranscribed(result.skipped, shown_speech)]
+    spoken = Spans(public)
+    silenced = [*_widened(secret, spoken), *_untranscribed(result.skipped, spoken)]
     result.silenced = list(Spans([*result.silenced, *silenced]))
     return result
 

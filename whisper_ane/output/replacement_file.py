@@ -75,6 +75,8 @@ def _table_rows(lines: Sequence[str], separator: str) -> list[_Row]:
     except csv.Error:  # a cell of more than 128 kB
         rows.append(_Row(first, ["", "?"]))
     rows = [row for row in rows if any(row.cells)]
+    if len(rows) > 1 and not any(row.cells[0] for row in rows):  # the table begins in column B
+        rows = [row._replace(cells=row.cells[1:]) for row in rows]
     return _with_names_whole(rows, lines) if separator == "," else rows
 
 
@@ -101,4 +103,6 @@ def _under_header(rows: list[_Row]) -> list[_Row] | None:
                 )
                 for row in rows[at + 1 :]
             ]
+        if header.has_arrow:  # a rule, not a title
+            break
     return None
