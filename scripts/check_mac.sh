@@ -36,8 +36,8 @@ section "Self-check" whisper-ane generate "$model"
 if [ "${#failed[@]}" -gt 0 ]; then
     section "A model for the CPU instead" whisper-ane generate "$model" --cpu-only
 fi
-section "Inside Core ML and around it" whisper-ane bench "$model"
-section "Threads and batch sizes" python "$checkout/scripts/sweep.py" "$model" "$audio"
+section "Exact, short and merged windows, inside Core ML and around it" whisper-ane bench "$model"
+section "Threads, batch sizes and merged frames" python "$checkout/scripts/sweep.py" "$model" "$audio"
 section "Doctor" doctor
 section "Whole commands" python "$checkout/scripts/mac_peers.py" "$model" "$audio"
 section "Tests on real Core ML" python -m pytest -q -m mac --rootdir "$checkout" "$checkout/tests"

@@ -37,7 +37,10 @@ def generate(name: str) -> list[str]:
 
 def findings(name: str) -> list[str]:
     bundle = open_generated(name)
-    found = [bundle.manifest.divergences.get(key) for key in ("cpu", "core_ml", "core_ml_short")]
+    divergences = bundle.manifest.divergences
+    found = [divergences.get(key) for key in ("cpu", "core_ml", "core_ml_short")]
+    merged = (divergences[f"core_ml_{each.frames}"] for each in bundle.manifest.merged_encoders)
+    found.append(max(merged, default=None))
     return [*(f"{kl:.4f}" if kl else "none" for kl in found), f"{size_of(bundle.path) / 1e6:.0f}"]
 
 
@@ -71,7 +74,8 @@ def main() -> None:
         for name in given.models:
             hf_hub_download(hub_id(stock_name(name) or name), "model.safetensors")
             rows.append([name, *generate(name), *findings(name)])
-    header = ["Model", "Seconds", "Peak, GB", "KL, CPU", "KL, Core ML", "KL, short", "Bundle, MB"]
+    header = ["Model", "Seconds", "Peak, GB", "KL, CPU", "KL, Core ML", "KL, short"]
+    header += ["KL, merged", "Bundle, MB"]
     print_table(header, rows)
 
 

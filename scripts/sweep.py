@@ -21,10 +21,12 @@ def main(name: str, path: str, minutes: str = "8") -> None:
             # A repeated clip must not be taken for a loop, and retried.
             options = {"temperature": 0, "compression_ratio_threshold": None}
             results = [model.transcribe(audio, batch_size=n, **options) for n in BATCH_SIZES]
-        speeds = (f"{result.duration / result.timings.total:.0f}" for result in results)
+            exact = model.transcribe(audio, batch_size=8, merge_frames=False, **options)
+        speeds = (f"{result.duration / result.timings.total:.0f}" for result in (*results, exact))
         rows.append([threads, " ".join([results[-1].encoder, *results[-1].compute_units]), *speeds])
     print("Times real time:\n")
-    print_table(["Threads", "Encoder", *(f"Batch of {size}" for size in BATCH_SIZES)], rows)
+    batches = [f"Batch of {size}" for size in BATCH_SIZES]
+    print_table(["Threads", "Encoder", *batches, "Of 8, frames not merged"], rows)
 
 
 if __name__ == "__main__":

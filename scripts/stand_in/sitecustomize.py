@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import functools
 import hashlib
 import os
 import sys
@@ -10,27 +11,34 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path(os.environ["STAND_IN"])
-_CROSS_SHARE = 0.1  # of a window's time, for the stage that gives keys and values
 
 
 def install() -> None:
     import numpy as np
 
+    from whisper_ane.bundle.store import open_bundle
+    from whisper_ane.encoder.coreml.program import Program
     from whisper_ane.encoder.coreml.simulator import ModelProxy
 
     simulate, engine = ModelProxy.predict, (FOLDER / "engine").open("a")
     milliseconds = float((FOLDER / "milliseconds").read_text())
 
+    @functools.cache
+    def share_of(program: Program) -> float:
+        """Of an exact window's multiply-adds, and so of its time."""
+        exact = (Program(package.path) for package in open_bundle("base").packages())
+        return program.multiply_adds() / sum(each.multiply_adds() for each in exact)
+
     def predict(self: Any, inputs: dict[str, Any], state: None) -> dict[str, Any]:
-        (x,) = inputs.values()
-        stored = FOLDER / hashlib.sha256(x[..., ::97].tobytes()).hexdigest()
+        key = os.fsencode(self.path) + inputs["input"][..., ::97].tobytes()
+        stored = FOLDER / hashlib.sha256(key).hexdigest()
         if not stored.exists():
             outputs = simulate(self, inputs, state)
             layout = [(name, np.float16, value.shape) for name, value in outputs.items()]
             with stored.open("wb") as file:
                 np.save(file, np.array(tuple(outputs.values()), layout))
         record = np.load(stored, mmap_mode="r")
-        share = 1 - _CROSS_SHARE if "output" in record.dtype.names else _CROSS_SHARE
+        share = share_of(self.program)
         asked = time.monotonic_ns()
         fcntl.flock(engine, fcntl.LOCK_EX)  # there is one engine for all workers
         began = time.monotonic()

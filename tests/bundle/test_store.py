@@ -80,7 +80,8 @@ def test_a_zip_is_unpacked_once(mini_path, home, tmp_path):
 @pytest.fixture(scope="module")
 def other_path(once):
     source = once("other", lambda path: random_model(seed=1).save_pretrained(path))
-    return whisper_ane.generate(source, skip_speech_check=True, cpu_encoder=False)
+    options = {"skip_speech_check": True, "cpu_encoder": False, "short_windows": False}
+    return whisper_ane.generate(source, **options)
 
 
 def test_a_decoder_from_another_checkpoint_is_refused(other_path, mini_copy):

@@ -50,10 +50,10 @@ def test_a_virtual_mac_is_asked_for_its_devices_before_any_load(faults, mini_pat
 
 @pytest.mark.slow
 def test_doctor_shows_a_few_operations_on_the_cpu(faults, mini_path):
-    faults.plan(on_cpu=["einsum"])
+    faults.plan(on_cpu=["einsum", "softmax"])
     assert encode(mini_path, "ane").compute_units == "ane"
     report = diagnose(str(mini_path))
-    assert report["models"][str(mini_path)]["operations"]["cpu"] == 8
+    assert report["models"][str(mini_path)]["operations"]["cpu"] == 12
     assert "planned for the Neural Engine" in report["problems"][0]
 
 

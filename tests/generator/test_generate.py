@@ -27,7 +27,8 @@ from tests.support import (
 )
 from whisper_ane import CoreMLError, ModelError, OptionError, load_model
 from whisper_ane.bundle import store
-from whisper_ane.common.files import digest_of, files_under, stamp_of
+from whisper_ane.common.files import digest_of, files_under, size_of, stamp_of
+from whisper_ane.generator.stages import MERGED_COUNTS
 
 pytestmark = pytest.mark.slow
 
@@ -39,7 +40,7 @@ def contents(folder):
 def test_a_second_generate_does_nothing_and_imports_no_torch(tiny_path):
     before = stamp_of(tiny_path)
     source = """import sys, whisper_ane
-print(whisper_ane.generate("tiny", decoder_weights="f16", short_windows=False))
+print(whisper_ane.generate("tiny", decoder_weights="f16", short_windows=False, merge_frames=False))
 print("torch" in sys.modules)"""
     assert python(source).stdout == f"{tiny_path}\nFalse\n"
     assert stamp_of(tiny_path) == before
@@ -47,7 +48,7 @@ print("torch" in sys.modules)"""
 
 def test_a_changed_graph_option_or_source_means_work(mini_copy, mini_source, monkeypatch):
     monkeypatch.setitem(sys.modules, "whisper", None)  # so work stops at once, asking for it
-    generate = functools.partial(whisper_ane.generate, short_windows=False)
+    generate = functools.partial(whisper_ane.generate, short_windows=False, merge_frames=False)
     assert generate(mini_source) == mini_copy
     with pytest.raises(ModelError, match=r"pip install '\.\[generate\]'"):
         generate(mini_source, encoder_weights="int8")
@@ -76,12 +77,15 @@ def test_a_later_generate_completes_a_cpu_bundle_under_a_model_that_is_open(mini
     assert list(path.glob("*.mlpackage")) and (path / "decoder.ggml").stat().st_ino == decoder
 
 
-def test_base_en_passes_its_self_check_and_its_short_packages_share_their_weights(base_en_path):
+def test_base_en_passes_its_self_check_and_its_packages_share_their_weights(base_en_path):
     divergences = store.open_folder(base_en_path).manifest.divergences
-    assert divergences.keys() == {"cpu", "core_ml", "core_ml_short"}
+    assert divergences.keys() == {"cpu", "core_ml", "core_ml_short"} | {
+        f"core_ml_{count}" for count in MERGED_COUNTS
+    }
     assert max(divergences.values()) < 0.005
     weights = [path.stat().st_ino for path in base_en_path.rglob("weight.bin")]
-    assert len(weights) == 2 * len(set(weights)) == 4
+    assert (len(weights), len(set(weights))) == (3 + 3 + 2 + 2, 3)
+    assert size_of(base_en_path) < 1.15 * 143e6  # that was its size without merged frames
 
 
 def test_tiny_from_the_hub_a_pt_and_a_ggml_file(tiny_path, tiny, home, tmp_path):
@@ -114,7 +118,8 @@ def test_other_shapes_through_the_simulator(home, tmp_path, shape, weights, tole
     oracle, tokens = random_model(**shape), [50257, 440, 2446]
     oracle.save_pretrained(tmp_path / "other")
     options = {"decoder_weights": "f16", "encoder_weights": weights, "skip_speech_check": True}
-    path = whisper_ane.generate(tmp_path / "other", **options, short_windows=weights == "f16")
+    options |= {"short_windows": weights == "f16", "merge_frames": False}
+    path = whisper_ane.generate(tmp_path / "other", **options)
     stages = 3 if 7 in shape.values() else 2
     assert len(list(path.glob("[ec]*.mlpackage"))) == stages
     assert len(list(path.glob("short-*"))) == (stages if weights == "f16" else 0)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from whisper_ane.audio import WINDOW_SAMPLES
+from whisper_ane.audio import SAMPLE_RATE, WINDOW_SAMPLES
 from whisper_ane.audio.sample import SAMPLE_TEXT, sample_audio
+from whisper_ane.bundle.description import AUDIO_POSITIONS
 from whisper_ane.cli.flags import add_runtime_flags, open_model
 from whisper_ane.common import machine
 from whisper_ane.common.control import Control
@@ -55,7 +56,8 @@ def _measure(model: Model, load: float, runs: int) -> dict[str, Any]:
         sample_len=_TOKENS, suppress_tokens=[tokenizer.special.end], without_timestamps=True
     )
     language, prompt = model.languages[0], tokenizer.encode_phrase(SAMPLE_TEXT) * 20
-    samples = []
+    to_merge = {seconds: engine.mel(audio[: seconds * SAMPLE_RATE]) for seconds in (15, 30)}
+    samples, frames = [], {}
     for _ in range(runs):
         plain, prompted, sentence = Control(), Control(), Control()
         window = engine.submit(audio, plain)()
@@ -68,7 +70,16 @@ def _measure(model: Model, load: float, runs: int) -> dict[str, Any]:
             stages |= {"inside_core_ml": t.core_ml, "in_coremltools": t.encode - t.core_ml}
         stages |= {"pack": t.pack, "encode_5_s": sentence.timings.encode}
         stages |= {"prompt": prompted.timings.prompt, "per_token": t.decode / len(result.tokens)}
+        for seconds, mel in to_merge.items():
+            merged = Control()
+            sizes = engine.encoder.submit(mel, merged, merge=True)().sizes
+            stages[f"merged_{seconds}_s"] = merged.timings.encode
+            frames[f"merged_{seconds}_s_frames"] = AUDIO_POSITIONS if sizes is None else len(sizes)
         samples.append(stages)
     medians = {name: statistics.median(s.get(name, 0) for s in samples) for name in samples[0]}
     times = {f"{name}_ms": round(1000 * seconds, 2) for name, seconds in medians.items()}
-    return {"encoder": " ".join(filter(None, [model.encoder, window.compute_units])), **times}
+    return {
+        "encoder": " ".join(filter(None, [model.encoder, window.compute_units])),
+        **times,
+        **frames,
+    }

@@ -227,7 +227,7 @@ class PackageBuilder:
         assert chain.merging
         index = self._merged.index(chain)
         x, sizes = self._states[chain.merging.layer][1 + index][0, :, 0].T, self._sizes[index]
-        frames = np.add.reduceat(x, np.cumsum(sizes) - sizes) / sizes[:, None].astype(np.float32)
+        frames = (np.add.reduceat(x, np.cumsum(sizes) - sizes) / sizes[:, None]).astype(np.float32)
         x, log_sizes = merged_inputs(frames, sizes, chain.frames)
         (window,), _ = self._run_chain(chain, [x], {LOG_SIZES: log_sizes})
         window = {name: np.repeat(y[..., : len(sizes)], sizes, 3) for name, y in window.items()}

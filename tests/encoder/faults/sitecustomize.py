@@ -143,7 +143,8 @@ def faulty(proxy):
                 os.kill(os.getpid(), signal.SIGKILL)
             hang("hang_in_predict", units)
             stall("stall_predict", units)
-            take_minutes("slow_predict", units)
+            if self.program.outputs == ["output"]:  # those minutes were for a whole model
+                take_minutes("slow_predict", units)
             if inputs.keys() & planned("broken_inputs"):
                 raise RuntimeError("this package cannot run")
             outputs = super().predict(inputs, state)
