@@ -88,6 +88,22 @@ def test_the_cpu_encoder_is_the_last_resort_but_not_for_ever(faults, mini_path, 
     encoder.close()
 
 
+def test_a_result_names_every_encoder_that_ran(faults, mini_path):
+    with simulated(mini_path, "cpu") as model:
+        encoder = model.engine.encoder
+        encoder._may_use_cpu = True  # as with encoder="auto" on a Mac
+        submit = encoder.submit
+
+        def fail_after_the_first(*arguments):
+            window = submit(*arguments)()
+            faults.plan(nan=[GPU, CPU])
+            return lambda: window
+
+        encoder.submit = fail_after_the_first
+        result = model.transcribe(join(TRAIN, 40, WEATHER), vad=False, **QUICK)
+    assert (result.encoder, result.compute_units) == ("simulator+cpu", ["cpu"])
+
+
 def test_a_first_compile_for_the_gpu_that_takes_minutes_is_not_a_hang(faults, mini_path, caplog):
     faults.plan(slow_load=[GPU])
     with simulated(mini_path, "gpu") as model:
