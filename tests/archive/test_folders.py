@@ -3,12 +3,15 @@
 import csv
 import os
 import shutil
+import threading
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import THANKS, TRAIN, TRAIN_WORDS, WEATHER, WEATHER_WORDS, ffmpeg, words
+from whisper_ane import AudioError, OptionError
 from whisper_ane.archive.inputs import find_inputs
 from whisper_ane.common.files import name_key
 
@@ -65,6 +68,32 @@ def test_a_folder_with_one_bad_file_then_skip_existing(transcribe, make, texts_i
     shutil.copy(THANKS, tmp_path / "in/bad.mp3")
     again = transcribe("in -o out -f txt --skip-existing")
     assert words(again.stdout) == ["thank", "you"] and "2 skipped, 0 failed" in again.stderr
+
+
+@pytest.mark.slow
+def test_transcribe_folder(tiny, make, texts_in, tmp_path, home, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    make("talks/bad.mp3", "not audio")
+    shutil.copy(THANKS, "talks/a.flac"), shutil.copy(WEATHER, "talks/c.flac")
+    options = {"output_dir": "text", "formats": ["txt"], "skip_existing": True, "table": "t.csv"}
+    options["replacements"] = {"coat": "hat"}
+    stop, heard = threading.Event(), []
+    first = tiny.transcribe_folder("talks", on_file=lambda _: stop.set(), cancel=stop, **options)
+    assert [entry.status for entry in first] == ["done", "unfinished", "unfinished"]
+
+    report = tiny.transcribe_folder(
+        Path("talks"), on_segment=lambda _, segment: heard.append(segment.text), **options
+    )
+    assert [entry.status for entry in report] == ["skipped", "failed", "done"] and not report.ok
+    assert isinstance(report.failed[0].error, AudioError)
+    assert report.done[0].outputs == [Path("text/c.txt")] and "warm hat" in "".join(heard)
+    assert [row["text"] for row in rows_of("t.csv")] == [
+        texts_in("text").get(name, "").strip() for name in ("a.txt", "bad.txt", "c.txt")
+    ]
+    assert words(tiny.transcribe_folder([THANKS]).done[0].result.text) == ["thank", "you"]
+    assert capsys.readouterr() == ("", "")
+    with pytest.raises(OptionError, match="Use output_dir"):
+        tiny.transcribe_folder("talks", outputdir="text")
 
 
 @pytest.mark.slow

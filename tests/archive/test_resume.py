@@ -137,7 +137,8 @@ def test_a_killed_folder_goes_on_with_the_batch_under_way(transcribe, tiny_ggml,
 
 def test_every_option_that_changes_results_changes_the_key():
     others = {"temperature": 0.3, "language": "de", "task": "translate", "channels": "separate"}
-    others |= {"replacements": {"a": "b"}, "voices": {"a": "b"}, "max_initial_timestamp": 2}
+    others |= {name: {"a": "b"} for name in ("replacements", "dictation_commands", "voices")}
+    others["max_initial_timestamp"] = 2
     for name, option in options_of(TranscribeOptions).items():
         value = others.get(name, not option.default if isinstance(option.kind, Switch) else "1")
         is_in_key = bool(changed_options({name: value}))

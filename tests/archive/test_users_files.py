@@ -114,7 +114,7 @@ def test_the_table_gains_the_rows_of_another_folder(command, reader, make):
 def test_a_table_that_a_spreadsheet_saved_keeps_its_rows(command, reader, make):
     make("a/x.wav", "First."), make("b/y.wav", "Other.")
     command("run a -o out -f txt --skip-existing --table t.csv")
-    make("t.csv", "\ufeff" + Path("t.csv").read_text().replace(",", ";"))
+    make("t.csv", "\ufeffMy talks\r\n\r\nF" + Path("t.csv").read_text().replace(",", ";")[1:])
     (kept,) = kept_names(command("run b -o out -f txt --skip-existing --table t.csv").stderr)
     assert [row["text"] for row in rows_of("t.csv")] == ["Other.", "First."]
     assert ";First.;" in Path(kept).read_text()
@@ -134,11 +134,12 @@ def test_skip_existing_with_a_home_that_cannot_be_written(command, reader, make,
 
 def test_the_formats_beside_a_json_follow_it_in_their_own_shape(command, reader, make):
     make("x.wav", "I met Klein on 555 0100."), make("other/x.wav", "Another.")
-    command("run x.wav -f json,srt,txt,vtt --max-words-per-line 1")
+    command("run x.wav -f json,srt,txt,vtt,html --no-audio --max-words-per-line 1")
     command("run other -f txt --overwrite"), command("render x.json -f vtt --redact numbers")
     change("x.json", "Klein", "Cline")
     assert [notice.split()[0] for notice in render_again("x.json")] == ["x.txt", "x.vtt"]
     assert "\nCline\n" in Path("x.srt").read_text() and not list(Path().glob("*.kept-*"))
+    assert "Cline" in Path("x.html").read_text()
     assert Path("x.txt").read_text() == "Another.\n" and "555" not in Path("x.vtt").read_text()
 
 

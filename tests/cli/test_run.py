@@ -71,6 +71,18 @@ def test_sound_without_text(command, reader, make, reason, duration, stretches, 
         assert ("--no-vad" in shown) == (Keyword("vad", False) in CURES[reason])
 
 
+def test_the_flags_for_dictation(command, reader, make):
+    make("a.wav"), make("commands.txt", "next point => \\n-\nstop => .")
+    command("run a.wav --dictation --dictation-commands commands.txt --text-before 'I met '")
+    assert reader.options["dictation"] and reader.options["text_before"] == "I met "
+    assert reader.options["dictation_commands"] == {"next point": "\\n-", "stop": "."}
+    command("run a.wav --choices 'undo, new line' --choices stop --no-merge-frames")
+    assert reader.options["choices"] == ["undo", "new line", "stop"]
+    assert reader.options["merge_frames"] is False
+    command("run a.wav --pattern '-?[0-9]{1,5}'")
+    assert reader.options["pattern"] == "-?[0-9]{1,5}"
+
+
 def test_hotwords_from_flags_and_a_file(command, reader, make, tmp_path):
     make("a.wav")
     (tmp_path / "terms.txt").write_bytes("\ufeffOkonkwo\r\n\r\n  Smith, Jr. \r\nZoë".encode())

@@ -67,8 +67,8 @@ class ArchiveOptions(OutputOptions, total=False):
     ]
 
 
-class FolderOptions(TranscribeOptions, ArchiveOptions, total=False):
-    pass
+class FolderOptions(TranscribeOptions, ArchiveOptions, total=False):  # type: ignore[misc]
+    """Here `replacements` may also be a file's path."""
 
 
 class FolderJob:

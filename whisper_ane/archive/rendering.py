@@ -6,15 +6,16 @@ from typing import Unpack
 
 from whisper_ane.archive.inputs import Input, Paths, find_files, name_outputs
 from whisper_ane.archive.outputs import OutputOptions, Outputs, source_of
-from whisper_ane.archive.report import Entry, OnFile, Report
+from whisper_ane.archive.report import Entry, OnFile, Report, figures_of
 from whisper_ane.archive.transcripts import is_transcript
 from whisper_ane.audio.source import missing_file
 from whisper_ane.common.control import require_function
 from whisper_ane.common.errors import AudioError, Keyword, OptionError, StorageError
-from whisper_ane.common.files import StrPath, as_path
+from whisper_ane.common.files import StrPath, as_path, read_bytes
 from whisper_ane.common.guard import Record, holds_edits, record_of
 from whisper_ane.common.options import documents, resolve
 from whisper_ane.output import ALL_FORMATS, load_result
+from whisper_ane.output.page import with_recording_of
 from whisper_ane.transcribe.results import Result
 
 
@@ -94,7 +95,15 @@ def render_again(json_file: StrPath, result: Result | None = None) -> list[str]:
         else:
             shape = {**record.notes.get("shape", {}), "formats": name, "output_dir": path.parent}
             outputs = Outputs(shape, has_speakers=True)
-            for kept in outputs.write(result, item, source, [name], has_edits=True):
+            if name == "html":  # encoding its sound again would take long
+                page = with_recording_of(read_bytes(target).decode(errors="replace"), result)
+                notes = {**record.notes, "figures": figures_of(result)}
+                copies = outputs.write_file(
+                    target, page.encode(errors="replace"), source, True, notes
+                )
+            else:
+                copies = outputs.write(result, item, source, [name], has_edits=True)
+            for kept in copies:
                 notices.append(f"{target.name} may have held your work, so it is kept as {kept}.")
     return notices
 

@@ -4,6 +4,7 @@ import csv
 import hashlib
 import io
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -20,6 +21,8 @@ COLUMNS = (
     "error", "text", "talk_time", "recording",
 )  # fmt: skip
 _ABOUT_THIS_RUN = ("file", "status", "outputs", "error")
+# A spreadsheet may have saved it with another separator, and a user may have added a title.
+_HEADER = re.compile(r'^[ "]*file[ "]*([,;\t])[ "]*status\b', re.I | re.M)
 _LONGEST_CELL = 32_000  # characters; Excel holds 32,767
 _AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")  # a spreadsheet takes 12e4 for a number
 
@@ -93,9 +96,12 @@ def _read(path: Path) -> list[Row]:
     """Nothing if it is not one of our tables. The guard keeps such a file."""
     try:
         text = read_text(path) if path.is_file() else ""
-        # A spreadsheet may have saved it with another separator.
-        separator = csv.Sniffer().sniff(text.partition("\n")[0], ",;\t").delimiter
-        rows = list(csv.DictReader(io.StringIO(text), delimiter=separator))
+        if not (header := _HEADER.search(text)):
+            return []
+        lines = io.StringIO(text[header.start() :])
+        table = csv.DictReader(lines, delimiter=header[1], skipinitialspace=True)
+        table.fieldnames = [name.strip().lower() for name in table.fieldnames or ()]
+        rows = list(table)
     except (OptionError, csv.Error):
         return []
     return [

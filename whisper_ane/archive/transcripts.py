@@ -18,7 +18,7 @@ _CUE = re.compile(
     r"^[ \t]*(?:(\d{1,6}):)?(\d\d?):(\d\d?(?:[.,]\d+)?)[ \t]*-->.*((?:\n[ \t]*\S.*)*)", re.M
 )
 _MARKUP = re.compile(r"</?(?:[ibucv]|font|lang)\b[^<>]*>|<[\d:.]+>|\u2060", re.I)
-_LABEL = re.compile(r"\[([^\[\]]{1,100})\] (?=\S)")
+_LABEL = re.compile(r"\[([^\[\]]{1,100})\]\s(?=\S)")
 _TRANSCRIPT_KEY = re.compile(rb'"(?:segments|transcription)"\s*:')
 
 

@@ -14,6 +14,7 @@ COMMANDS = {
     "listen": "transcribe the microphone, or raw PCM on stdin, as it comes",
     "align": "time a script of your own against its recording",
     "render": "write saved JSON transcripts in other formats, with your corrections",
+    "edit": "correct a transcript in the browser, while listening to it",
     "search": "find a phrase in your transcripts",
     "voices": "add, list and remove the people whom --diarize knows by name",
     "serve": "answer OpenAI's audio API on this machine",

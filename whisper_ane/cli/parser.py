@@ -11,7 +11,7 @@ from typing import NoReturn
 from whisper_ane.common.errors import OptionError
 
 _BOOLEANS = ("true", "false")
-_NEGATIVE_NUMBERS = re.compile(r"-\.?\d")  # as in `--suppress-tokens -1,50`
+_NEGATIVE_NUMBERS = re.compile(r"-\.?\d")
 _WIDEST, _HELP_COLUMN = 100, 30
 
 
@@ -70,8 +70,10 @@ class Parser(argparse.ArgumentParser):
                     self.error(f"{flag} takes True or False, not {value!r}")
                 flag, value = action.option_strings[str(value).lower() == "false"], None
             elif action.nargs != 0:
-                if value is None and words and not _is_flag(words[-1]):
-                    value = words.pop()
+                # A value may begin with one dash, as in `--suppress-tokens -1,50`.
+                if value is None and words and words[-1] not in known:
+                    is_long_flag = words[-1].startswith("--") and _is_flag(words[-1])
+                    value = None if is_long_flag else words.pop()
                 if value is None or value == "--":
                     self.error(f"{flag} needs a value")
                 flag = max(action.option_strings, key=len)
