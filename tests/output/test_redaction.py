@@ -60,6 +60,11 @@ def test_a_number_goes_across_segments_and_around_an_interruption():
     ]
 
 
+def test_the_answer_to_a_later_question_is_another_number():
+    result = talk(("A", "It is 761."), ("B", "And " * 14 + "how much?"), ("A", "137 dollars."))
+    assert redact(result).text == result.text
+
+
 def test_a_pattern_is_gone_from_every_format_and_every_key():
     result = talk(("Zoë Quill", "I am ZOE\u0308"), ("Zoë Quill", "Quill, hello."), ("Bob", "Hi."))
     result.turns = [Turn(each.start, each.end, each.speaker) for each in result.segments]

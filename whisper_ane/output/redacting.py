@@ -3,7 +3,6 @@
 import logging
 import unicodedata
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, count, pairwise
 from typing import Any
@@ -19,6 +18,7 @@ from whisper_ane.transcribe.retiming import whole_words
 # In seconds. A word's times can be a little off, and a pause beside a number may hold a digit
 # that was not written down.
 _MARGIN, _LONGEST_PAUSE = 0.15, 3.0
+_LONGEST_INTERRUPTION = 6.0  # seconds
 # Any other key may repeat the text, as WhisperX's "chars" does.
 _SEGMENT_KEYS = {*Segment.__annotations__, "words", "speaker", "channel", "language"}
 _SEGMENT_KEYS |= {"dictated", "scripted"}
@@ -109,19 +109,29 @@ def _hidden_characters(
     redactor: Redactor,
     languages: frozenset[str],
 ) -> list[set[int]]:
-    """For each segment. A match may run on into the next one, or into its speaker's next one."""
+    """For each segment. A match may run on into the next one, or past an interruption."""
     texts = ["".join(word["word"] for word in own) for own in words]
-    by_speaker = defaultdict(list)
-    for number, segment in enumerate(segments):
-        by_speaker[segment.who].append(number)
     hidden: list[set[int]] = [set() for _ in segments]
-    for numbers in {tuple(range(len(segments))), *map(tuple, by_speaker.values())}:
+    for numbers in [range(len(segments)), *_interrupted(segments)]:
         edges = list(accumulate((len(texts[number]) for number in numbers), initial=0))
         for span in redactor.find("".join(texts[number] for number in numbers), languages):
             for position in range(*span):
                 at = bisect_left(edges, position + 1) - 1
                 hidden[numbers[at]].add(position - edges[at])
     return hidden
+
+
+def _interrupted(segments: Sequence[Segment]) -> list[list[int]]:
+    """Runs of one speaker's segments, by number, in which someone else speaks in between."""
+    runs: list[list[int]] = []
+    latest: dict[str, list[int]] = {}
+    for number, segment in enumerate(segments):
+        run = latest.get(segment.who)
+        if not run or segment.start - segments[run[-1]].end > _LONGEST_INTERRUPTION:
+            run = latest[segment.who] = []
+            runs.append(run)
+        run.append(number)
+    return [run for run in runs if run[-1] - run[0] >= len(run)]
 
 
 def _marked(text: str, hidden: set[int]) -> list[str]:
