@@ -82,6 +82,8 @@ def test_one_more_format_comes_from_the_corrected_json(command, reader, make, te
     command("run in -o out -f txt,json,srt --skip-existing")
     after = texts_in("out")
     assert "Cline" in after.pop("x.srt") and after == before and reader.options is None
+    change("out/x.json", '"segments"', "segments")
+    assert "x.json is not valid JSON" in command("run in -o out -f vtt --skip-existing").stderr
 
 
 def test_the_missing_formats_get_each_replacement_once(command, reader, make, texts_in):
@@ -203,7 +205,7 @@ def test_redacted_text_is_gone_from_all_that_a_run_leaves(command, reader, make,
     change("out/x.txt", "Call", "Phone")
     make("out/.whisper-ane-2d711642b726b044.journal", SECRET)
     assert command("search", SECRET, "out").stdout
-    done = command(line, "--redact numbers --debug --verbose", flags)
+    done = command(line, "--redact numbers --verbose", flags)
     assert SECRET not in done.stdout + done.stderr + everything_in("out")
     assert (
         "today" in rows_of("out/t.csv")[0]["text"] and not command("search", SECRET, "out").stdout

@@ -70,6 +70,7 @@ def test_spellings(line, meaning):
         ("run a.wav --min-speakers 2", "--min-speakers needs --diarize."),
         ("run a.wav --diarize --channels separate", "--diarize and --channels separate are"),
         ("run a.wav --redact (", "--redact"),
+        ("run a.wav --redact numbers --debug", "--debug may show words"),
         ("search ?! .", "no letters or digits"),
         ("search word nowhere", "nowhere does not exist"),
         ("run", "See `whisper-ane run --help`"),

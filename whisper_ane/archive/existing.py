@@ -4,6 +4,7 @@ Recorders use the same names again and again, so a name alone cannot tell.
 """
 
 import hashlib
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -19,6 +20,8 @@ from whisper_ane.common.files import name_key
 from whisper_ane.common.guard import can_keep_records, record_of
 from whisper_ane.output import load_result
 from whisper_ane.transcribe.results import Result
+
+log = logging.getLogger(__name__)
 
 
 class Existing:
@@ -54,9 +57,11 @@ class Existing:
 
     @cached_property
     def _result(self) -> Result | None:
-        with suppress(OptionError):
+        try:
             return load_result(self.json) if "json" in self._records else None
-        return None
+        except OptionError as error:
+            log.warning("The saved result is not used. %s", error)
+            return None
 
     def is_taken(self) -> bool:
         """Whether another recording's outputs have this name."""

@@ -12,6 +12,7 @@ from whisper_ane.cli import flags, terminal
 from whisper_ane.cli.output_flags import add_output_flags, print_segment, print_summary
 from whisper_ane.cli.transcription_flags import add_transcription_flags, given_transcription_options
 from whisper_ane.common.control import Control
+from whisper_ane.common.errors import OptionError
 from whisper_ane.transcribe.options import TranscribeOptions
 from whisper_ane.transcribe.results import Result, Segment
 
@@ -46,6 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     if arguments.debug:
+        if "redact" in arguments:
+            raise OptionError("--debug may show words that --redact removes. Choose one of them.")
         terminal.show_debug_lines()
     if arguments.device:
         log.warning("--device has no effect here: --encoder chooses where the model runs.")
