@@ -10,14 +10,11 @@ from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.silero import CHUNK
 from whisper_ane.audio.vad import PAUSE, SOUND, SPEECH, chunks
 from whisper_ane.kernels.operands import Array, Floats
+from whisper_ane.live.thresholds import GROWTH, SHORTER_PAUSES, SOME_SOUND
 from whisper_ane.transcribe.planners import MARGIN, WINDOW_CHUNKS, DetectSpeech
 from whisper_ane.transcribe.window import Window
 
-# The longer a window gets, the shorter the pause that ends it: (length, pause) in seconds.
-_SHORTER_PAUSES = ((12, 0.35), (24, 0.1))
-_GROWTH = chunks(0.5)  # between two windows of one utterance
-LONGEST = WINDOW_CHUNKS - _GROWTH  # chunks
-_SOME_SOUND = chunks(2)  # without speech, less than this gets no window: a cough, a door
+LONGEST = WINDOW_CHUNKS - chunks(GROWTH)  # chunks
 
 
 class LivePlanner:
@@ -29,7 +26,7 @@ class LivePlanner:
     def __init__(self, new_detector: Callable[[], DetectSpeech], pause: float) -> None:
         self._new_detector, self._detect_speech = new_detector, new_detector()
         self._ending_pauses = [
-            (chunks(length), chunks(seconds)) for length, seconds in ((0, pause), *_SHORTER_PAUSES)
+            (chunks(length), chunks(seconds)) for length, seconds in ((0, pause), *SHORTER_PAUSES)
         ]
         self._start = 0  # of the samples that are held
         self._samples, self._speech = NOTHING, NOTHING
@@ -67,7 +64,7 @@ class LivePlanner:
             if end is None and not (len(spoken) or flush):
                 return None
             end = end or gap
-            if self._is_loud[:end].sum() >= _SOME_SOUND:
+            if self._is_loud[:end].sum() >= chunks(SOME_SOUND):
                 return self._window(end)
             self._drop(end)
 
@@ -75,7 +72,7 @@ class LivePlanner:
             return self._window(end)
         if flush:
             return self._window(-(-len(self._samples) // CHUNK))
-        if may_grow and len(self._speech) - max(self._grown, spoken[0] - MARGIN) >= _GROWTH:
+        if may_grow and len(self._speech) - max(self._grown, spoken[0] - MARGIN) >= chunks(GROWTH):
             self._grown = len(self._speech)
             return self._window(self._grown, is_final=False)
         return None

@@ -6,7 +6,6 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from enum import Enum
 
 import numpy as np
@@ -202,13 +201,7 @@ class LiveStream:
             with self._changed:
                 # Tentative text that nobody has read is out of date, so it need not pile up.
                 if self._updates and not self._updates[-1].is_utterance_end:
-                    unread = self._updates.pop()
-                    update = replace(
-                        update,
-                        committed=unread.committed + update.committed,
-                        words=unread.words + update.words,
-                        skipped=unread.skipped + update.skipped,
-                    )
+                    update = self._updates.pop().then(update)
                 self._updates.append(update)
                 self._changed.notify_all()
 

@@ -9,6 +9,7 @@ from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.vad import PAUSE
 from whisper_ane.common.control import Control
 from whisper_ane.kernels.operands import Floats
+from whisper_ane.live import pauses, thresholds
 from whisper_ane.live.options import LiveOptions, channel_options
 from whisper_ane.live.planner import LONGEST, LivePlanner
 from whisper_ane.live.utterance import Heard, Update, Utterance, boundary_near, words_to_commit
@@ -16,13 +17,10 @@ from whisper_ane.transcribe.channel import Channel
 from whisper_ane.transcribe.engine import Engine, Pipeline
 from whisper_ane.transcribe.journal import State, Step
 from whisper_ane.transcribe.planners import Planner
-from whisper_ane.transcribe.results import Skipped
+from whisper_ane.transcribe.results import Skipped, Word
 from whisper_ane.transcribe.scheduler import Scheduler
+from whisper_ane.transcribe.typed import Typist
 from whisper_ane.transcribe.window import Window
-
-_ENOUGH_FOR_LANGUAGE = 3.0  # seconds of speech; before that, no word is committed in a guessed one
-_MOST_COMMITTED = 160  # tokens in one window; more would leave the decoder no room
-_CUT_OFF = 1.0  # the seconds at the end of a full window whose words are heard again
 
 
 class _OneWindow(Planner):
@@ -37,11 +35,17 @@ class _OneWindow(Planner):
 class LiveTranscriber:
     def __init__(self, engine: Engine, options: LiveOptions, control: Control) -> None:
         self._pipeline = pipeline = Pipeline(engine, channel_options(options), control.cancel)
+        self._options, self._control = options, control
         self._planner = LivePlanner(partial(engine.speech_detector, control), options["pause"])
         self._next = _OneWindow()
         self._channel = Channel(pipeline, self._next, State(), control, "live audio")
         self._scheduler = Scheduler(pipeline)
         self._utterance = Utterance(pipeline.tokenizer)
+        self._typist = Typist(options, pipeline.tokenizer)
+        self._before_pause: pauses.Phrase | None = None  # while its mark is held back
+        self._language: str | None = None  # of the last text
+        # A pattern or a choice is for a whole utterance.
+        self._is_constrained = bool(options.get("pattern") or options.get("choices"))
 
     def hear(self, samples: Floats, has_time: bool = False) -> Iterator[Update]:
         """Finishes each utterance that ends in the samples.
@@ -49,7 +53,7 @@ class LiveTranscriber:
         If it `has_time`, it also decodes an utterance that goes on.
         """
         self._planner.add(samples)
-        while window := self._planner.next_window(may_grow=has_time):
+        while window := self._planner.next_window(may_grow=has_time and not self._is_constrained):
             yield self._update(window)
 
     def flush(self, is_last: bool = False) -> Iterator[Update]:
@@ -58,10 +62,13 @@ class LiveTranscriber:
         while window := self._planner.next_window(flush=True):
             updates.append(self._update(window))
         self._planner.restart()
-        if not is_last:
-            now = self._planner.time
+        self._before_pause, now, held = None, self._planner.time, self._typist.end()
+        if held or not is_last:
             last = updates.pop() if updates else Update("", "", now, start=now)
-            updates.append(replace(last, is_utterance_end=True, is_flush=True))
+            last = last.then(replace(last, committed=_text(held), words=held, skipped=[]))
+            language = last.language or (self._language if held else None)
+            ended = replace(last, tentative="", is_utterance_end=True, language=language)
+            updates.append(replace(ended, is_flush=not is_last))
         yield from updates
 
     def _decode(self, window: Window) -> Step:
@@ -71,66 +78,89 @@ class LiveTranscriber:
         return step
 
     def _update(self, window: Window) -> Update:
-        utterance, state = self._utterance, copy.deepcopy(self._channel.state)
-        step = self._decode(window)
-        heard = utterance.read(step)
-        cut = self._cut(window, heard, step)
-        if cut is not None:
-            # What follows the cut is heard again, so the channel must not remember it.
-            self._channel.state = state
-            heard = [each for each in heard if _middle(each) < window.offset + cut]
-            if not heard and not utterance.earlier.committed:
-                step = self._decode(replace(window.part(0, cut), is_final=True))
-                heard = utterance.read(step)
-            else:
-                tokens = [*utterance.earlier.committed, *(t for each in heard for t in each.tokens)]
-                self._pipeline.prompter.remember(state, tokens, True)
-
+        utterance = self._utterance
+        step, heard, cut = self._hear_window(window)
         is_done = window.is_final or cut is not None
         skipped = self._skipped(step.skipped, window, cut) if is_done else []
         count = len(heard) if is_done else self._settled(window, step, heard)
-        words = utterance.commit(heard, count, step)
+        words, guesses = utterance.commit(heard, count, step), [each.word for each in heard[count:]]
         if utterance.start is None and (window.speech_seconds or words):
             utterance.start = window.offset + window.speech_start
-        update = Update(
-            "".join(word.word for word in words),
-            "".join(each.word.word for each in heard[count:]),
-            window.stop / SAMPLE_RATE,
-            is_done and cut is None and utterance.start is not None,
-            window.offset if utterance.start is None else utterance.start,
-            step.language or utterance.earlier.language,
-            words,
-            skipped,
-        )
+        is_end = is_done and cut is None and utterance.start is not None
+        language = step.language or utterance.earlier.language
+        self._language = language or self._language
+        typed, tentative = self._type(window, words, guesses, is_end)
+
         if is_done:
             self._planner.advance(window, cut)
         if cut is not None:
             utterance.begin_window()
         elif is_done:
             self._utterance = Utterance(self._pipeline.tokenizer)
-        return update
+        start = window.offset if utterance.start is None else utterance.start
+        time = window.stop / SAMPLE_RATE
+        return Update(_text(typed), tentative, time, is_end, start, language, typed, skipped)
+
+    def _hear_window(self, window: Window) -> tuple[Step, list[Heard], float | None]:
+        """Its new words, and the second of it from which the utterance needs a new window."""
+        utterance, state = self._utterance, copy.deepcopy(self._channel.state)
+        step = self._decode(window)
+        heard = utterance.read(step)
+        cut = None if self._is_constrained else self._cut(window, heard, step)
+        if cut is None:
+            return step, heard, None
+        # What follows the cut is heard again, so the channel must not remember it.
+        self._channel.state = state
+        heard = [each for each in heard if _middle(each.word) < window.offset + cut]
+        if not heard and not utterance.earlier.committed:
+            step = self._decode(replace(window.part(0, cut), is_final=True))
+            return step, utterance.read(step), cut
+        tokens = [*utterance.earlier.committed, *(t for each in heard for t in each.tokens)]
+        self._pipeline.prompter.remember(state, tokens, True)
+        return step, heard, cut
 
     def _cut(self, window: Window, heard: Sequence[Heard], step: Step) -> float | None:
-        """The second of the window from which the utterance needs a new one, if it does."""
         utterance = self._utterance
         if (gap := utterance.first_gap(window, heard, step)) is not None:
             return gap
         is_full = len(window.speech) >= LONGEST and window.speech[-1] >= PAUSE
-        is_wordy = not window.is_final and len(utterance.earlier.committed) > _MOST_COMMITTED
-        if not (is_full or is_wordy):
+        is_wordy = len(utterance.earlier.committed) > thresholds.MOST_COMMITTED
+        if not (is_full or (is_wordy and not window.is_final)):
             return None
         ends = [each.word.end - window.offset for each in heard]
-        whole = [end for end in ends if end < window.duration - _CUT_OFF]
+        whole = [end for end in ends if end < window.duration - thresholds.CUT_OFF]
         last = max([utterance.end - window.offset, *whole])
-        return boundary_near(window, last) if last > _CUT_OFF else None
+        return boundary_near(window, last) if last > thresholds.CUT_OFF else None
 
     def _settled(self, window: Window, step: Step, heard: Sequence[Heard]) -> int:
         """How many of a growing window's words to commit."""
         seconds = window.speech_seconds
-        if not self._pipeline.options["multilingual"]:
+        if not self._options["multilingual"]:
             seconds += step.state.language_seconds
         is_known = step.state.language or self._utterance.earlier.language
-        return words_to_commit(heard) if is_known or seconds >= _ENOUGH_FOR_LANGUAGE else 0
+        if not is_known and seconds < thresholds.ENOUGH_FOR_LANGUAGE:
+            return 0
+        if self._before_pause and len(heard) <= thresholds.WORDS_AFTER_PAUSE:
+            return 0
+        return words_to_commit(heard)
+
+    def _type(
+        self, window: Window, words: list[Word], guesses: list[Word], is_end: bool
+    ) -> tuple[list[Word], str]:
+        """The words to give out, and the tentative text."""
+        typist, writer, language = self._typist, self._typist.writer, self._language
+        if writer and writer.is_open and self._before_pause and words and language:
+            after = pauses.phrase_after(window, words + guesses)
+            writer.mark, words[0].word = pauses.join(
+                self._before_pause, writer.mark, after, language, self._pipeline, self._control
+            )
+        if words:
+            self._before_pause = None
+        written = "en" if self._pipeline.decoder.task == "translate" else language
+        typed = typist.type(words, written, at_pause=is_end)
+        if is_end and self._options["dictation"] and writer and self._utterance.words:
+            self._before_pause = pauses.phrase_before(window, self._utterance.words)
+        return typed, typist.preview(guesses, written)
 
     def _skipped(
         self, found: Sequence[Skipped], window: Window, cut: float | None
@@ -141,5 +171,9 @@ class LiveTranscriber:
         return [part for part in parts if part.start < part.end]
 
 
-def _middle(heard: Heard) -> float:
-    return (heard.word.start + heard.word.end) / 2
+def _middle(word: Word) -> float:
+    return (word.start + word.end) / 2
+
+
+def _text(words: Sequence[Word]) -> str:
+    return "".join(word.word for word in words)

@@ -1,6 +1,6 @@
 """An utterance's text so far, and the rule for when a word of it is final."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from math import prod
@@ -10,21 +10,21 @@ import numpy as np
 
 from whisper_ane.audio.vad import CHUNK_SECONDS, PAUSE, chunks, runs, seconds_of
 from whisper_ane.decoder.tokenizer import Tokenizer
+from whisper_ane.live.thresholds import (
+    MISSED_ENDING,
+    MISSED_SENTENCE,
+    NEAR_WORD,
+    SETTLING_WORDS,
+    SHORTEST_PART,
+    SURE_WORD,
+)
+from whisper_ane.text.words import is_unspaced, spelling
 from whisper_ane.transcribe import style
 from whisper_ane.transcribe.journal import Step
 from whisper_ane.transcribe.policy import CERTAIN_SPEECH
 from whisper_ane.transcribe.results import Skipped, Word
 from whisper_ane.transcribe.window import Earlier, Window
 from whisper_ane.transcribe.words import text_probabilities
-
-SURE_WORD = 0.9  # one window is enough for a word this likely
-# For any other, two windows must agree (LocalAgreement). The less likely it is, the more words
-# must follow it too, because they may yet explain it: (probability, words).
-SETTLING_WORDS = ((0.6, 1), (0.0, 3))
-# Seconds of certain speech without a word, which show that the decoder left something out. Less
-# is enough after a final window's text, where no later window will make up for it.
-MISSED_SENTENCE, MISSED_ENDING = 1.5, 0.8
-_SHORTEST_PART = 0.5  # seconds
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,15 @@ class Update:
     words: list[Word] = field(default_factory=list)  # those of `committed`
     skipped: list[Skipped] = field(default_factory=list)  # sound that gave no text
     is_flush: bool = False  # it answers `flush`: all the audio before that call is text now
+
+    def then(self, later: "Update") -> "Update":
+        """The two as one."""
+        return replace(
+            later,
+            committed=self.committed + later.committed,
+            words=self.words + later.words,
+            skipped=self.skipped + later.skipped,
+        )
 
 
 class Heard(NamedTuple):
@@ -71,6 +80,7 @@ class Utterance:
         self._tokenizer = tokenizer
         self.earlier = Earlier()  # for the next window
         self.start: float | None = None  # the second at which it began
+        self.words: list[Word] = []  # those committed in the current window
         self.end = 0.0  # of its last committed word
 
     def read(self, step: Step) -> list[Heard]:
@@ -80,7 +90,7 @@ class Utterance:
         probabilities = chain(*(text_probabilities(each, tokenizer) for each in step.segments))
         characters = iter(tokenizer.split_words(tokens, spaced=False))
         heard, count = [], 0
-        for word in chain(*(segment.words for segment in step.segments)):
+        for word in _whole(chain(*(segment.words for segment in step.segments))):
             own: list[int] = []
             while len(tokenizer.decode(own)) < len(word.word) and (more := next(characters, [])):
                 own += more
@@ -99,11 +109,13 @@ class Utterance:
         for word in words:  # each window times its words anew, and may disagree with the last
             word.start = max(word.start, self.end)
             word.end = self.end = max(word.end, word.start)
+        self.words += words
         return words
 
     def begin_window(self) -> None:
         """It goes on in a window that starts after the committed words."""
-        self.earlier = replace(Earlier(), language=self.earlier.language)
+        self.earlier = Earlier(language=self.earlier.language)
+        self.words = []
 
     def first_gap(self, window: Window, heard: Sequence[Heard], step: Step) -> float | None:
         """The second of the window at which to cut it, if its text leaves out some speech.
@@ -118,17 +130,33 @@ class Utterance:
             missed = seconds_of(window.speech[chunks(done) : chunks(until)] > CERTAIN_SPEECH)
             is_ending = window.is_final and start == np.inf
             if missed >= (MISSED_ENDING if is_ending else MISSED_SENTENCE):
-                if done >= _SHORTEST_PART:
+                if done >= SHORTEST_PART:
                     return boundary_near(window, done)
                 return boundary_near(window, until) if start < np.inf else None
             done = max(done, end)
         return None
 
 
+def _whole(pieces: Iterable[Word]) -> list[Word]:
+    """The tokenizer cuts "well-known" and "9.30" in two. A word is committed as a whole."""
+    words: list[Word] = []
+    for piece in pieces:
+        text = piece.word
+        is_new = text.startswith(" ") or not words or is_unspaced(words[-1].word + text)
+        if words and not (is_new and spelling(text)):
+            last = words.pop()
+            end = piece.end if spelling(text) else last.end
+            piece = Word(
+                last.word + text, last.start, end, min(last.probability, piece.probability)
+            )
+        words.append(piece)
+    return words
+
+
 def boundary_near(window: Window, second: float) -> float:
     """The middle of a pause at that edge of a word, if there is one."""
     at = chunks(second)
     for begin, end in runs(window.speech < PAUSE):
-        if begin - chunks(0.4) <= at <= end + chunks(0.2):
+        if begin - chunks(NEAR_WORD[0]) <= at <= end + chunks(NEAR_WORD[1]):
             return (begin + end) // 2 * CHUNK_SECONDS
     return second

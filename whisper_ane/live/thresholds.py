@@ -1,0 +1,30 @@
+"""Every threshold of live text. Times are in seconds."""
+
+# When is a window decoded?
+GROWTH = 0.5  # between two windows of one utterance
+# The longer a window gets, the shorter the pause that ends it: (length, pause).
+SHORTER_PAUSES = ((12, 0.35), (24, 0.1))
+SOME_SOUND = 2.0  # without speech, less than this gets no window: a cough, a door
+
+# When is a word final?
+SURE_WORD = 0.9  # one window is enough for a word this likely
+# For any other, two windows must agree (LocalAgreement). The less likely it is, the more words
+# must follow it too, because they may yet explain it: (probability, words).
+SETTLING_WORDS = ((0.6, 1), (0.0, 3))
+ENOUGH_FOR_LANGUAGE = 3.0  # of speech; before that, no word is committed in a guessed language
+
+# When does an utterance go on in a new window?
+# This much certain speech without a word shows that the decoder left something out. Less is
+# enough after a final window's text, where no later window will make up for it.
+MISSED_SENTENCE, MISSED_ENDING = 1.5, 0.8
+SHORTEST_PART = 0.5  # by which a window must move on, so that cutting ends
+MOST_COMMITTED = 160  # tokens in one window; more would leave the decoder no room
+CUT_OFF = 1.0  # at the end of a full window, whose words are heard again
+NEAR_WORD = (0.4, 0.2)  # a pause counts as a word's edge from this long before it to this after
+
+# Did a pause end the sentence? The words on both sides are heard again, without the pause.
+BEFORE_PAUSE = 3.0
+WORDS_AFTER_PAUSE = 4
+KEPT_PAUSE = 0.08  # on each side
+# By this much log-probability a sentence end must lead, if one was heard before the pause or not.
+END_LEAD_IF_HEARD, END_LEAD = 0.0, 0.0
