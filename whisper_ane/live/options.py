@@ -3,12 +3,17 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from whisper_ane.common.options import Number, Option, resolve, with_defaults
+from whisper_ane.common.options import Number, Option, Switch, resolve, with_defaults
 from whisper_ane.decoder.options import check_search_options
 from whisper_ane.transcribe.options import TranscribeOptions, WindowOptions
+from whisper_ane.transcribe.typed import TextOptions, check_text_options
 
 
-class LiveOptions(WindowOptions, total=False):
+class LiveOptions(WindowOptions, TextOptions, total=False):
+    word_timestamps: Annotated[
+        bool,
+        Option(True, Switch(), "give each update its words, with their times"),
+    ]
     pause: Annotated[
         float,
         Option(0.7, Number(0.1, 10), "seconds of silence that end an utterance"),
@@ -19,6 +24,7 @@ def live_options(given: Mapping[str, Any]) -> LiveOptions:
     """All of them, checked."""
     options = resolve(LiveOptions, given)
     check_search_options(options)
+    check_text_options(options)
     return options
 
 

@@ -27,4 +27,4 @@ BEFORE_PAUSE = 3.0
 WORDS_AFTER_PAUSE = 4
 KEPT_PAUSE = 0.08  # on each side
 # By this much log-probability a sentence end must lead, if one was heard before the pause or not.
-END_LEAD_IF_HEARD, END_LEAD = 0.0, 0.0
+END_LEAD_IF_HEARD, END_LEAD = -1.5, 1.0

@@ -65,7 +65,9 @@ class LiveTranscriber:
         self._before_pause, now, held = None, self._planner.time, self._typist.end()
         if held or not is_last:
             last = updates.pop() if updates else Update("", "", now, start=now)
-            last = last.then(replace(last, committed=_text(held), words=held, skipped=[]))
+            last = last.then(
+                replace(last, committed=_text(held), words=self._shown(held), skipped=[])
+            )
             language = last.language or (self._language if held else None)
             ended = replace(last, tentative="", is_utterance_end=True, language=language)
             updates.append(replace(ended, is_flush=not is_last))
@@ -99,7 +101,9 @@ class LiveTranscriber:
             self._utterance = Utterance(self._pipeline.tokenizer)
         start = window.offset if utterance.start is None else utterance.start
         time = window.stop / SAMPLE_RATE
-        return Update(_text(typed), tentative, time, is_end, start, language, typed, skipped)
+        return Update(
+            _text(typed), tentative, time, is_end, start, language, self._shown(typed), skipped
+        )
 
     def _hear_window(self, window: Window) -> tuple[Step, list[Heard], float | None]:
         """Its new words, and the second of it from which the utterance needs a new window."""
@@ -161,6 +165,9 @@ class LiveTranscriber:
         if is_end and self._options["dictation"] and writer and self._utterance.words:
             self._before_pause = pauses.phrase_before(window, self._utterance.words)
         return typed, typist.preview(guesses, written)
+
+    def _shown(self, words: list[Word]) -> list[Word]:
+        return words if self._options["word_timestamps"] else []
 
     def _skipped(
         self, found: Sequence[Skipped], window: Window, cut: float | None
