@@ -10,7 +10,7 @@ SOME_SOUND = 2.0  # without speech, less than this gets no window: a cough, a do
 SURE_WORD = 0.9  # one window is enough for a word this likely
 # For any other, two windows must agree (LocalAgreement). The less likely it is, the more words
 # must follow it too, because they may yet explain it: (probability, words).
-SETTLING_WORDS = ((0.6, 1), (0.0, 3))
+SETTLING_WORDS = ((0.6, 1), (0.2, 3), (0.0, 10))
 ENOUGH_FOR_LANGUAGE = 3.0  # of speech; before that, no word is committed in a guessed language
 
 # When does an utterance go on in a new window?
