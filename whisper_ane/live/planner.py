@@ -20,7 +20,7 @@ LONGEST = WINDOW_CHUNKS - chunks(GROWTH)  # chunks
 class LivePlanner:
     """Holds the audio that is not text yet. It knows nothing of the text.
 
-    A final window comes again until the caller says with `advance` how much of it is done.
+    A final or full window comes again until the caller says with `advance` how much of it is done.
     """
 
     def __init__(self, new_detector: Callable[[], DetectSpeech], pause: float) -> None:
@@ -69,7 +69,9 @@ class LivePlanner:
             self._drop(end)
 
         if end := self._pause(self._speech < PAUSE, int(spoken[0])):
-            return self._window(end)
+            # A full window may end in the middle of a word. The caller finds where to cut it.
+            is_cut_off = end == LONGEST and self._speech[end - 1] >= PAUSE
+            return self._window(end, is_final=not is_cut_off)
         if flush:
             return self._window(-(-len(self._samples) // CHUNK))
         if may_grow and len(self._speech) - max(self._grown, spoken[0] - MARGIN) >= chunks(GROWTH):

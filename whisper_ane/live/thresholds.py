@@ -14,13 +14,14 @@ SETTLING_WORDS = ((0.6, 1), (0.2, 3), (0.0, 10))
 ENOUGH_FOR_LANGUAGE = 3.0  # of speech; before that, no word is committed in a guessed language
 
 # When does an utterance go on in a new window?
-# This much certain speech without a word shows that the decoder left something out. Less is
-# enough after a final window's text, where no later window will make up for it.
-MISSED_SENTENCE, MISSED_ENDING = 1.5, 0.8
-SHORTEST_PART = 0.5  # by which a window must move on, so that cutting ends
+# It does at a sentence's end, if that has a pause this long, and this much speech has followed.
+SENTENCE_PAUSE, NEXT_SENTENCE = 0.25, 0.8
+# This much certain speech without a word shows that the decoder is stuck. Then any pause will do.
+MISSED_SPEECH, SHORTEST_PAUSE = 1.2, 0.09
+NEAR_PAUSE = 0.4  # a pause that begins this soon after a word is at its end
+SHORTEST_WORD = 0.25
 MOST_COMMITTED = 160  # tokens in one window; more would leave the decoder no room
 CUT_OFF = 1.0  # at the end of a full window, whose words are heard again
-NEAR_WORD = (0.4, 0.2)  # a pause counts as a word's edge from this long before it to this after
 
 # Did a pause end the sentence? The words on both sides are heard again, without the pause.
 BEFORE_PAUSE = 3.0

@@ -6,18 +6,17 @@ from dataclasses import replace
 from functools import partial
 
 from whisper_ane.audio import SAMPLE_RATE
-from whisper_ane.audio.vad import PAUSE
 from whisper_ane.common.control import Control
 from whisper_ane.kernels.operands import Floats
 from whisper_ane.live import pauses, thresholds
 from whisper_ane.live.options import LiveOptions, channel_options
-from whisper_ane.live.planner import LONGEST, LivePlanner
-from whisper_ane.live.utterance import Heard, Update, Utterance, boundary_near, words_to_commit
+from whisper_ane.live.planner import LivePlanner
+from whisper_ane.live.utterance import Heard, Update, Utterance, middle, words_to_commit
 from whisper_ane.transcribe.channel import Channel
 from whisper_ane.transcribe.engine import Engine, Pipeline
 from whisper_ane.transcribe.journal import State, Step
 from whisper_ane.transcribe.planners import Planner
-from whisper_ane.transcribe.results import Skipped, Word
+from whisper_ane.transcribe.results import Result, Word
 from whisper_ane.transcribe.scheduler import Scheduler
 from whisper_ane.transcribe.typed import Typist
 from whisper_ane.transcribe.window import Window
@@ -25,27 +24,32 @@ from whisper_ane.transcribe.window import Window
 
 class _OneWindow(Planner):
     independent = False
-    window: Window | None = None
+
+    def __init__(self, window: Window) -> None:
+        self._window: Window | None = window
 
     def next_window(self) -> Window | None:
-        window, self.window = self.window, None
+        window, self._window = self._window, None
         return window
 
 
 class LiveTranscriber:
     def __init__(self, engine: Engine, options: LiveOptions, control: Control) -> None:
-        self._pipeline = pipeline = Pipeline(engine, channel_options(options), control.cancel)
+        chosen = channel_options(options)
+        self._pipeline = pipeline = Pipeline(engine, chosen, control.cancel)
+        # For growing windows. Its search is greedy, so the last guess serves as a draft.
+        self._quick_pipeline = Pipeline(
+            engine, {**chosen, "without_timestamps": True}, control.cancel
+        )
         self._options, self._control = options, control
         self._planner = LivePlanner(partial(engine.speech_detector, control), options["pause"])
-        self._next = _OneWindow()
-        self._channel = Channel(pipeline, self._next, State(), control, "live audio")
-        self._scheduler = Scheduler(pipeline)
+        self._state = State()  # after the last final window
         self._utterance = Utterance(pipeline.tokenizer)
         self._typist = Typist(options, pipeline.tokenizer)
         self._before_pause: pauses.Phrase | None = None  # while its mark is held back
         self._language: str | None = None  # of the last text
         # A pattern or a choice is for a whole utterance.
-        self._is_constrained = bool(options.get("pattern") or options.get("choices"))
+        self._is_constrained = pipeline.constraint is not None
 
     def hear(self, samples: Floats, has_time: bool = False) -> Iterator[Update]:
         """Finishes each utterance that ends in the samples.
@@ -73,17 +77,18 @@ class LiveTranscriber:
             updates.append(replace(ended, is_flush=not is_last))
         yield from updates
 
-    def _decode(self, window: Window) -> Step:
-        self._next.window = replace(window, earlier=self._utterance.earlier)
-        step = self._scheduler.next_step(self._channel)
-        assert step
-        return step
-
     def _update(self, window: Window) -> Update:
         utterance = self._utterance
-        step, heard, cut = self._hear_window(window)
+        step = self._decode(window)
+        heard = utterance.read(step)
+        cut = None if self._is_constrained and window.is_final else utterance.cut(window, heard)
+        if cut is not None:
+            step, heard = self._hear_part(window.part(0, cut), step, heard)
         is_done = window.is_final or cut is not None
-        skipped = self._skipped(step.skipped, window, cut) if is_done else []
+        if is_done:
+            self._state = step.state
+
+        skipped = utterance.unheard(step.skipped) if is_done else []
         count = len(heard) if is_done else self._settled(window, step, heard)
         words, guesses = utterance.commit(heard, count, step), [each.word for each in heard[count:]]
         if utterance.start is None and (window.speech_seconds or words):
@@ -99,42 +104,40 @@ class LiveTranscriber:
             utterance.begin_window()
         elif is_done:
             self._utterance = Utterance(self._pipeline.tokenizer)
-        start = window.offset if utterance.start is None else utterance.start
-        time = window.stop / SAMPLE_RATE
         return Update(
-            _text(typed), tentative, time, is_end, start, language, self._shown(typed), skipped
+            _text(typed),
+            tentative,
+            window.stop / SAMPLE_RATE,
+            is_end,
+            window.offset if utterance.start is None else utterance.start,
+            language,
+            self._shown(typed),
+            skipped,
+            confidence=Result(step.segments, language).confidence if is_done else None,
         )
 
-    def _hear_window(self, window: Window) -> tuple[Step, list[Heard], float | None]:
-        """Its new words, and the second of it from which the utterance needs a new window."""
-        utterance, state = self._utterance, copy.deepcopy(self._channel.state)
-        step = self._decode(window)
-        heard = utterance.read(step)
-        cut = None if self._is_constrained else self._cut(window, heard, step)
-        if cut is None:
-            return step, heard, None
-        # What follows the cut is heard again, so the channel must not remember it.
-        self._channel.state = state
-        heard = [each for each in heard if _middle(each.word) < window.offset + cut]
-        if not heard and not utterance.earlier.committed:
-            step = self._decode(replace(window.part(0, cut), is_final=True))
-            return step, utterance.read(step), cut
-        tokens = [*utterance.earlier.committed, *(t for each in heard for t in each.tokens)]
-        self._pipeline.prompter.remember(state, tokens, True)
-        return step, heard, cut
+    def _decode(self, window: Window) -> Step:
+        """It changes nothing: the state that follows the window is in the step."""
+        pipeline = self._pipeline if window.is_final else self._quick_pipeline
+        planner = _OneWindow(replace(window, earlier=self._utterance.earlier))
+        state = copy.deepcopy(self._state)
+        step = Scheduler(pipeline).next_step(
+            Channel(pipeline, planner, state, self._control, "live audio")
+        )
+        assert step
+        return step
 
-    def _cut(self, window: Window, heard: Sequence[Heard], step: Step) -> float | None:
-        utterance = self._utterance
-        if (gap := utterance.first_gap(window, heard, step)) is not None:
-            return gap
-        is_full = len(window.speech) >= LONGEST and window.speech[-1] >= PAUSE
-        is_wordy = len(utterance.earlier.committed) > thresholds.MOST_COMMITTED
-        if not (is_full or (is_wordy and not window.is_final)):
-            return None
-        ends = [each.word.end - window.offset for each in heard]
-        whole = [end for end in ends if end < window.duration - thresholds.CUT_OFF]
-        last = max([utterance.end - window.offset, *whole])
-        return boundary_near(window, last) if last > thresholds.CUT_OFF else None
+    def _hear_part(
+        self, part: Window, whole: Step, heard: Sequence[Heard]
+    ) -> tuple[Step, list[Heard]]:
+        """The last words before a cut. What follows it will be heard again."""
+        utterance, end = self._utterance, part.stop / SAMPLE_RATE
+        if any(middle(each.word) < end for each in heard) or utterance.leaves_speech(part):
+            step = self._decode(replace(part, is_final=True))
+            return step, utterance.read(step)
+        state = copy.deepcopy(self._state)
+        self._pipeline.prompter.remember(state, utterance.earlier.committed, True)
+        return Step([], state, language=whole.language), []
 
     def _settled(self, window: Window, step: Step, heard: Sequence[Heard]) -> int:
         """How many of a growing window's words to commit."""
@@ -146,7 +149,7 @@ class LiveTranscriber:
             return 0
         if self._before_pause and len(heard) <= thresholds.WORDS_AFTER_PAUSE:
             return 0
-        return words_to_commit(heard)
+        return words_to_commit(heard[: self._utterance.count_before_gap(window, heard)])
 
     def _type(
         self, window: Window, words: list[Word], guesses: list[Word], is_end: bool
@@ -168,18 +171,6 @@ class LiveTranscriber:
 
     def _shown(self, words: list[Word]) -> list[Word]:
         return words if self._options["word_timestamps"] else []
-
-    def _skipped(
-        self, found: Sequence[Skipped], window: Window, cut: float | None
-    ) -> list[Skipped]:
-        """Less what has been committed, and what will be heard again."""
-        first, last = self._utterance.end, round(window.offset + (cut or window.duration), 2)
-        parts = [Skipped(max(s.start, first), min(s.end, last), s.reason) for s in found]
-        return [part for part in parts if part.start < part.end]
-
-
-def _middle(word: Word) -> float:
-    return (word.start + word.end) / 2
 
 
 def _text(words: Sequence[Word]) -> str:

@@ -10,15 +10,9 @@ import numpy as np
 
 from whisper_ane.audio.vad import CHUNK_SECONDS, PAUSE, chunks, runs, seconds_of
 from whisper_ane.decoder.tokenizer import Tokenizer
-from whisper_ane.live.thresholds import (
-    MISSED_ENDING,
-    MISSED_SENTENCE,
-    NEAR_WORD,
-    SETTLING_WORDS,
-    SHORTEST_PART,
-    SURE_WORD,
-)
-from whisper_ane.text.words import is_unspaced, spelling
+from whisper_ane.live import thresholds
+from whisper_ane.live.planner import LONGEST
+from whisper_ane.text.words import ends_sentence, is_unspaced, spelling
 from whisper_ane.transcribe import style
 from whisper_ane.transcribe.journal import Step
 from whisper_ane.transcribe.policy import CERTAIN_SPEECH
@@ -40,6 +34,7 @@ class Update:
     words: list[Word] = field(default_factory=list)  # those of `committed`
     skipped: list[Skipped] = field(default_factory=list)  # sound that gave no text
     is_flush: bool = False  # it answers `flush`: all the audio before that call is text now
+    confidence: float | None = None  # as a result's, if a final window gave its words
 
     def then(self, later: "Update") -> "Update":
         """The two as one."""
@@ -64,8 +59,10 @@ def words_to_commit(heard: Sequence[Heard]) -> int:
     """How many are final. The newest word never is: the audio may end in the middle of it."""
     for index, each in enumerate(heard):
         following = sum(bool(style.words_of(later.word.word)) for later in heard[index + 1 :])
-        needed = next(count for least, count in SETTLING_WORDS if each.probability >= least)
-        if following < needed or not (each.is_agreed or each.probability > SURE_WORD):
+        needed = next(
+            count for least, count in thresholds.SETTLING_WORDS if each.probability >= least
+        )
+        if following < needed or not (each.is_agreed or each.probability > thresholds.SURE_WORD):
             return index
     return 0
 
@@ -117,24 +114,90 @@ class Utterance:
         self.earlier = Earlier(language=self.earlier.language)
         self.words = []
 
-    def first_gap(self, window: Window, heard: Sequence[Heard], step: Step) -> float | None:
-        """The second of the window at which to cut it, if its text leaves out some speech.
+    def unheard(self, skipped: Sequence[Skipped]) -> list[Skipped]:
+        """Those stretches, less what has been committed."""
+        later = [each for each in skipped if each.end > max(each.start, self.end)]
+        return [Skipped(max(each.start, self.end), each.end, each.reason) for each in later]
+
+    def leaves_speech(self, window: Window) -> bool:
+        """Whether the window has speech after the committed words."""
+        return _speech_between(window, self.end, np.inf) >= thresholds.SHORTEST_WORD
+
+    def count_before_gap(self, window: Window, heard: Sequence[Heard]) -> int | None:
+        """How many of the words come before some speech that has none, if there is such.
 
         Once it has ended a sentence, the decoder often stops, or jumps over the next one.
         """
-        spans = [(each.word.start, each.word.end) for each in heard]
-        spans += [(skip.start, skip.end) for skip in step.skipped]
-        done = max(0.0, self.end - window.offset) if self.earlier.committed else 0.0
-        for start, end in [*sorted(np.subtract(spans, window.offset).tolist()), (np.inf, np.inf)]:
-            until = min(start, window.duration)
-            missed = seconds_of(window.speech[chunks(done) : chunks(until)] > CERTAIN_SPEECH)
-            is_ending = window.is_final and start == np.inf
-            if missed >= (MISSED_ENDING if is_ending else MISSED_SENTENCE):
-                if done >= SHORTEST_PART:
-                    return boundary_near(window, done)
-                return boundary_near(window, until) if start < np.inf else None
-            done = max(done, end)
+        ends = [self.end, *(each.word.end for each in heard)]
+        starts = [*(each.word.start for each in heard), np.inf]
+        for count, (end, start) in enumerate(zip(ends, starts, strict=True)):
+            if _speech_between(window, end, start) >= thresholds.MISSED_SPEECH:
+                return count
         return None
+
+    def cut(self, window: Window, heard: Sequence[Heard]) -> float | None:
+        """The second of the window from which the utterance goes on in a new one, if it does."""
+        words, gap = (
+            [*self.words, *(each.word for each in heard)],
+            self.count_before_gap(window, heard),
+        )
+        first = middle(self.words[-1]) if self.words else window.offset + window.speech_start
+        pauses = [pause for pause in _pauses(window) if pause.middle > first]
+        if window.is_final:
+            # The channel fills each gap but one that follows the committed words.
+            if gap != 0 or not self.words:
+                return None
+            near = [
+                pause.middle for pause in pauses if pause.start < self.end + thresholds.NEAR_PAUSE
+            ]
+            return max((near or [self.end])[0] - window.offset, thresholds.SHORTEST_WORD)
+
+        for pause in pauses:
+            count = sum(middle(word) < pause.middle for word in words)
+            texts = [word.word for word in words[max(0, count - 1) : count + 1]]
+            is_stuck = gap is not None and count >= len(self.words) + gap
+            is_end = pause.length >= thresholds.SENTENCE_PAUSE and count and ends_sentence(*texts)
+            goes_on = _speech_between(window, pause.middle, np.inf) >= thresholds.NEXT_SENTENCE
+            if is_stuck or (is_end and goes_on):
+                return pause.middle - window.offset
+        if (
+            len(window.speech) < LONGEST
+            and len(self.earlier.committed) <= thresholds.MOST_COMMITTED
+        ):
+            return None
+        last = window.duration - thresholds.CUT_OFF
+        ends = [word.end - window.offset for word in words[max(0, len(self.words) - 1) :]]
+        edges = [pause.middle - window.offset for pause in pauses]
+        edges = edges or [end for end in ends if window.duration / 2 < end < last]
+        return edges[-1] if edges else max([last, self.end - window.offset])
+
+
+class _Pause(NamedTuple):
+    start: float
+    length: float
+
+    @property
+    def middle(self) -> float:
+        return self.start + self.length / 2
+
+
+def _pauses(window: Window) -> list[_Pause]:
+    """Those that have ended, in seconds of the stream."""
+    found = [
+        _Pause(window.offset + begin * CHUNK_SECONDS, (end - begin) * CHUNK_SECONDS)
+        for begin, end in runs(window.speech < PAUSE)
+        if begin > 0 and end < len(window.speech)
+    ]
+    return [pause for pause in found if pause.length >= thresholds.SHORTEST_PAUSE]
+
+
+def _speech_between(window: Window, start: float, end: float) -> float:
+    first, last = (chunks(min(max(0, at - window.offset), window.duration)) for at in (start, end))
+    return seconds_of(window.speech[first:last] > CERTAIN_SPEECH)
+
+
+def middle(word: Word) -> float:
+    return (word.start + word.end) / 2
 
 
 def _whole(pieces: Iterable[Word]) -> list[Word]:
@@ -151,12 +214,3 @@ def _whole(pieces: Iterable[Word]) -> list[Word]:
             )
         words.append(piece)
     return words
-
-
-def boundary_near(window: Window, second: float) -> float:
-    """The middle of a pause at that edge of a word, if there is one."""
-    at = chunks(second)
-    for begin, end in runs(window.speech < PAUSE):
-        if begin - chunks(NEAR_WORD[0]) <= at <= end + chunks(NEAR_WORD[1]):
-            return (begin + end) // 2 * CHUNK_SECONDS
-    return second
