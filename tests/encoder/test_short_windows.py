@@ -1,4 +1,5 @@
 import threading
+from array import array
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +27,7 @@ from whisper_ane.bundle.store import open_bundle
 from whisper_ane.common.control import Control
 from whisper_ane.encoder import short, shortcuts
 from whisper_ane.encoder.cpu import CpuEncoder
-from whisper_ane.kernels import load_kernels
+from whisper_ane.kernels import Kernels, load_kernels
 from whisper_ane.transcribe.window import Earlier, Window
 
 
@@ -86,12 +87,20 @@ def test_the_shortened_stem_equals_openai_whispers_whole_one(samples):
     assert_allclose(part[rows], whole[positions.tolist()], atol=1e-4)
 
 
-def test_for_the_stored_clip_a_short_window_is_the_full_one(mini):
+def test_for_the_stored_clip_a_short_window_is_the_full_one(mini, monkeypatch):
+    monkeypatch.setattr(short, "STORED_RUNS", 1500 - short.STORED_FRAMES)  # so none is merged
     encoder, samples = mini("numpy"), short.sample_audio()[: 3 * 16_000]
     mel = short.level(mel_of(samples).numpy().T)
     found, exact = (encoder.submit(mel, Control(), frames)() for frames in (150, None))
     assert (found.is_short, exact.is_short) == (True, False)
-    assert_allclose(found.layers[0].view(np.float32), exact.layers[0].view(np.float32), atol=2e-3)
+
+    heads = encoder._network.dims.text_heads
+    queries = np.random.default_rng(0).standard_normal((9, heads.number * heads.size), np.float32)
+    attended = (
+        Kernels().attend_audio(queries, w.layers[:1], array("i", [9]), heads, queries.copy())
+        for w in (found, exact)
+    )
+    assert_allclose(*attended, atol=1e-4)
 
 
 @pytest.mark.slow

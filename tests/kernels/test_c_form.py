@@ -213,6 +213,14 @@ def test_sampling_follows_the_distribution(kernels):
     assert np.abs(found - expected).max() <= 3
 
 
+@given(randoms, st.integers(1, 60), st.floats(0, 1), st.integers(1, 30), st.integers(1, 9))
+def test_merge_frames(kernels, random, frames, cost, fewest, longest):
+    x, gain = normal(random, frames, 48).cumsum(0) + 3, normal(random, 48).tolist()
+    found, expected = (k.merge_frames(x, cost, fewest, gain, longest) for k in (kernels, NUMPY))
+    assert_array_equal(found[1], expected[1])
+    assert_allclose(found[0], expected[0], atol=1e-4)
+
+
 @given(randoms, st.integers(1, 6))
 def test_lstm(kernels, random, steps):
     gates, weights, state = (

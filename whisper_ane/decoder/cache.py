@@ -22,8 +22,10 @@ class EncodedWindow:
     compute_units: str | None = None
     is_short: bool = False  # its padding was taken from storage, not computed
     model: str | None = None  # the identity of the model that made it
-    self_attention: Array | None = field(default=None, repr=False)  # the encoder's, to extend it
-    sizes: Sizes | None = field(default=None, repr=False)  # in order of time, if frames were merged
+    # The encoder's keys and values, with which live audio extends the window.
+    self_attention: tuple[Array, ...] | None = field(default=None, repr=False)
+    # How many frames of 20 ms each position takes, in order of time. None when each takes one.
+    sizes: Sizes | None = field(default=None, repr=False)
 
     @property
     def is_exact(self) -> bool:

@@ -6,6 +6,7 @@ from whisper_ane.bundle.bundle import Bundle
 from whisper_ane.common import machine
 from whisper_ane.common.errors import (
     CoreMLError,
+    Keyword,
     ModelError,
     OptionError,
     StorageError,
@@ -28,7 +29,9 @@ def check_choice(name: str, units: str) -> None:
     require_choice("encoder", name, ENCODER_CHOICES)
     require_choice("compute_units", units, UNIT_CHOICES)
     if units != "auto" and (name == "cpu" or (name == "auto" and not machine.is_mac())):
-        raise OptionError("compute_units is for the coreml and simulator encoders. Leave it out.")
+        raise OptionError(
+            "%s is for the coreml and simulator encoders. Leave it out.", Keyword("compute_units")
+        )
     if name in ("coreml", "simulator"):
         require_runtime(simulated=name == "simulator")
     elif name == "auto" and (problem := neural_engine_problem()):

@@ -2,9 +2,6 @@
 
 import logging
 import threading
-from dataclasses import replace
-
-import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.mel import encoder_frames
@@ -13,12 +10,13 @@ from whisper_ane.common.control import POLL_SECONDS, Control
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.encoder import short, shortcuts
 from whisper_ane.encoder.base import Encoder, Pending
-from whisper_ane.encoder.network import AudioNetwork, CrossProjection  # noqa: F401
+from whisper_ane.encoder.network import AudioNetwork
 from whisper_ane.encoder.shortcuts import Shortcuts
 from whisper_ane.kernels import Kernels
 from whisper_ane.kernels.operands import Floats
 
 UNSETTLED_FRAMES = 75  # the last 1.5 s of live audio, which what follows can still change
+SENTENCE_FRAMES = 400  # up to 8 s, merging speech would save little, so only its padding is merged
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +38,10 @@ class CpuEncoder(Encoder):
             if frames is not None and frames < short.MAX_SHORT_FRAMES:
                 stored = self.shortcuts(control).stored
                 if stored and len(stored.extra.positions(frames)) <= short.MAX_SHORT_FRAMES:
-                    return short.encode(self._network, mel, frames, stored, control)
+                    spared = frames if frames <= SENTENCE_FRAMES else 0
+                    return short.encode(
+                        self._network, mel, frames, stored, control, merging, spared
+                    )
             return self._network.encode(mel, control, merging)
 
         return encode
@@ -51,15 +52,12 @@ class CpuEncoder(Encoder):
         """The shorter window's keys and values stand in for the older speech, as for padding."""
 
         def encode() -> EncodedWindow:
-            stored, first = self.shortcuts(control).stored, 0
+            stored = self.shortcuts(control).stored
             if stored is None:
                 return self._network.encode(mel, control)
-            if shorter is not None and shorter.self_attention is not None:
-                stored = short.StoredWindow(stored.extra, shorter.self_attention, shorter.layers)
-                first = encoder_frames(round(shorter.duration * SAMPLE_RATE)) - UNSETTLED_FRAMES
-            kept = np.empty_like(stored.self_attention)
-            window = short.encode(self._network, mel, frames, stored, control, first, kept)
-            return replace(window, self_attention=kept)
+            heard = encoder_frames(round(shorter.duration * SAMPLE_RATE)) if shorter else 0
+            settled = max(0, heard - UNSETTLED_FRAMES)
+            return short.extend(self._network, mel, frames, stored, control, shorter, settled)
 
         return encode
 

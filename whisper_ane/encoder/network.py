@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -24,6 +24,7 @@ class Merging:
 
     layer: int  # the first block that gets merged frames
     cost: float  # of the dearest join, as `Kernels.merge_frames` counts it
+    gain: tuple[float, ...] | None = field(default=None, repr=False)  # of that block's first norm
 
 
 def packer(kernels: Kernels, heads: Heads, sizes: Sizes | None = None) -> Pack:
@@ -84,9 +85,12 @@ class AudioNetwork:
             x = self.stem(mel) + self.positional_embedding
             self.run_blocks(x, self.layers[:first], packer(k, heads), control)
             if merging:
-                x, sizes = k.merge_frames(x, merging.cost)
+                x, sizes = k.merge_frames(x, merging.cost, gain=merging.gain)
                 self.run_blocks(x, self.layers[first:], packer(k, heads, sizes), control)
         return self.cross(self.norm(x), control, sizes)
+
+    def gain(self, layer: int) -> tuple[float, ...]:
+        return tuple(self._blocks[layer].attn_ln.gain.tolist())
 
     def stem(self, mel: Floats) -> Floats:
         return self._convolve(self._convolve(mel, self._conv1, 1), self._conv2, 2)

@@ -2,7 +2,7 @@
 
 import logging
 
-from whisper_ane.common.errors import OptionError, require_choice
+from whisper_ane.common.errors import Keyword, OptionError, require_choice
 from whisper_ane.common.machine import performance_cores
 from whisper_ane.kernels.c_form import CKernels, supports
 from whisper_ane.kernels.numpy_form import Kernels
@@ -33,7 +33,9 @@ def load_kernels(name: str = "auto", threads: int | None = None, *heads: Heads) 
     """The named kernels, or the best that can run attention with these `heads`."""
     require_choice("kernels", name, KERNEL_CHOICES)
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MAX_THREADS):
-        raise OptionError(f"threads cannot be {threads!r}. Use 1 to {_MAX_THREADS}.")
+        raise OptionError(
+            f"%s must be a whole number from 1 to {_MAX_THREADS}.", Keyword("threads")
+        )
     available = instruction_sets()
     if name not in ("auto", "numpy", *available):
         choices = ", ".join(["auto", "numpy", *available])

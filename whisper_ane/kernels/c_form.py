@@ -145,11 +145,11 @@ class CKernels(Kernels):
         return out
 
     def _merge(
-        self, x: Floats, sizes: Sizes, cost: float, fewest: int, longest: int
+        self, x: Floats, gain: Floats, cost: float, fewest: int, longest: int
     ) -> tuple[Floats, Sizes]:
-        means, joined = np.empty(x.shape, np.float32), np.empty_like(sizes)
+        means, joined = np.empty(x.shape, np.float32), np.empty(len(x), np.int32)
         x = np.ascontiguousarray(x)
-        self._c["merge_frames"](means, joined, x, sizes, cost, fewest, longest)
+        self._c["merge_frames"](means, joined, x, gain, cost, fewest, longest)
         joined = joined[joined > 0]
         return means[: len(joined)], joined
 

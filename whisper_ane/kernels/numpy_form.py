@@ -199,23 +199,24 @@ class Kernels:
         x: Floats,
         cost: float,
         fewest: int = 1,
-        sizes: Sizes | None = None,
+        gain: Sequence[float] | None = None,
         longest: int = LONGEST_RUN,
     ) -> tuple[Floats, Sizes]:
         """Joins neighbouring frames that are alike. Returns the runs' means and their sizes.
 
         The cheapest join by Ward's method comes first, until one costs more than `cost` or only
-        `fewest` runs are left. Frames are compared by their direction, as a layer norm sees them.
+        `fewest` runs are left. Frames are compared by their direction, as a layer norm with that
+        `gain` gives it.
         """
-        sizes = np.ones(len(x), np.int32) if sizes is None else sizes
-        return self._merge(x, sizes, cost, fewest, longest)
+        gains = np.ones(x.shape[1], np.float32) if gain is None else np.array(gain, np.float32)
+        return self._merge(x, gains, cost, fewest, longest)
 
     def _merge(
-        self, x: Floats, sizes: Sizes, cost: float, fewest: int, longest: int
+        self, x: Floats, gain: Floats, cost: float, fewest: int, longest: int
     ) -> tuple[Floats, Sizes]:
-        centres = x - x.mean(1, keepdims=True)
+        centres = (x - x.mean(1, keepdims=True)) * gain
         centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-30)
-        firsts, joined = list(range(len(x))), sizes.tolist()
+        firsts, joined = list(range(len(x))), [1] * len(x)
 
         def price(run: int) -> float:
             """Of joining a run to the next."""
@@ -233,7 +234,7 @@ class Kernels:
             prices[run : run + 2] = [price(run)]
             if run:
                 prices[run - 1] = price(run - 1)
-        means = np.add.reduceat(x * sizes[:, None], firsts) / np.array(joined)[:, None]
+        means = np.add.reduceat(x, firsts) / np.array(joined)[:, None]
         return means.astype(np.float32), np.array(joined, np.int32)
 
     def attend_text(

@@ -8,11 +8,11 @@ typedef struct {
     int frames, width, longest;
 } frame_runs;
 
-static void normalize_frame(float *out, const float *x, int width) {
+static void normalize_frame(float *out, const float *x, const float *gain, int width) {
     vf sum = splat(0);
     for (int i = 0; i < width; i += LANES) sum += load(x + i);
     const float mean = sum_of(sum) / width;
-    for (int i = 0; i < width; i += LANES) store(out + i, load(x + i) - mean);
+    for (int i = 0; i < width; i += LANES) store(out + i, (load(x + i) - mean) * load(gain + i));
     const float factor = inverse(sqrtf(dot(out, out, width)));
     for (int i = 0; i < width; i += LANES) store(out + i, load(out + i) * factor);
 }
@@ -51,19 +51,18 @@ static void join_runs(frame_runs *r, int a) {
 }
 
 /* Joins the cheapest pair of runs until that costs more than `cost`, or `fewest` are left. No run
-   grows beyond `longest`. The first rows of `out` get the runs' means, and `new_sizes` gets each
-   run's size at its first frame. */
-static const char *merge_frames(call *c, buffer out, buffer new_sizes, buffer x, buffer sizes,
+   grows beyond `longest`. The first rows of `out` get the runs' means, and `sizes` gets each run's
+   size at its first frame. */
+static const char *merge_frames(call *c, buffer out, buffer sizes, buffer x, buffer gain,
                                 float cost, int fewest, int longest) {
     const int frames = (int)COUNT(sizes, int32_t);
-    REQUIRE(frames > 0 && new_sizes.bytes == sizes.bytes && out.bytes == x.bytes);
-    const size_t width = COUNT(x, float) / frames;
+    const size_t width = COUNT(gain, float);
+    REQUIRE(frames > 0 && out.bytes == x.bytes);
     REQUIRE(valid_width(F32, (int)width) && COUNT(x, float) == frames * width);
-    const int32_t *old_sizes = sizes.data;
     const float *rows = x.data;
     frame_runs r = {.centres = out.data,
                     .gains = scratch_memory(frames * (sizeof(float) + 2 * sizeof(int32_t))),
-                    .sizes = memcpy(new_sizes.data, old_sizes, sizes.bytes),
+                    .sizes = sizes.data,
                     .frames = frames,
                     .width = (int)width,
                     .longest = longest};
@@ -72,8 +71,8 @@ static const char *merge_frames(call *c, buffer out, buffer new_sizes, buffer x,
     r.after = r.before + frames;
     expect_work(c, 400.0 * frames * width);
     for (int i = 0; i < frames; i++) {
-        REQUIRE(old_sizes[i] > 0);
-        normalize_frame(r.centres + i * width, rows + i * width, r.width);
+        r.sizes[i] = 1;
+        normalize_frame(r.centres + i * width, rows + i * width, gain.data, r.width);
         r.before[i] = i - 1;
         r.after[i] = i + 1;
     }
@@ -88,10 +87,8 @@ static const char *merge_frames(call *c, buffer out, buffer new_sizes, buffer x,
     float *mean = out.data;
     for (int a = 0; a < frames; a = r.after[a], mean += width) {
         memcpy(mean, rows + a * width, width * sizeof(float));
-        for (int i = a + 1, size = old_sizes[a]; i < r.after[a]; i++) {
-            size += old_sizes[i];
-            blend(mean, rows + i * width, (float)old_sizes[i] / size, r.width);
-        }
+        for (int i = 1; i < r.sizes[a]; i++)
+            blend(mean, rows + (a + i) * width, 1.f / (i + 1), r.width);
     }
     return NULL;
 }

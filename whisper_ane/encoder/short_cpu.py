@@ -1,1 +1,0 @@
-from whisper_ane.encoder.cpu import CpuEncoder as ShortWindowEncoder  # noqa: F401
