@@ -124,9 +124,8 @@ def test_a_window_that_grew_is_read_as_one_that_was_encoded_at_once(tiny):
         window = Window(0, audio[:length], is_final=False, earlier=Earlier(encoded=grown))
         grown = engine.submit_window(window, Control(), True)()
     found, exact = (tiny.decode(w, without_timestamps=True) for w in (grown, tiny.encode(audio)))
-    assert (
-        grown.is_short and words(found.text)[1:] == words(exact.text)[1:]
-    )  # a close call opens it
+    assert grown.is_short and words(found.text) == words(exact.text)
+    assert found.avg_logprob == pytest.approx(exact.avg_logprob, abs=0.05)
 
 
 def test_the_check_refuses_padding_that_changes_what_the_decoder_reads(

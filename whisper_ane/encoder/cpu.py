@@ -16,6 +16,7 @@ from whisper_ane.kernels import Kernels
 from whisper_ane.kernels.operands import Floats
 
 UNSETTLED_FRAMES = 75  # the last 1.5 s of live audio, which what follows can still change
+OPENING_FRAMES = 25  # its first 0.5 s too, which the decoder reads for the first word and the style
 SENTENCE_FRAMES = 400  # up to 8 s, merging speech would save little, so only its padding is merged
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,9 @@ class CpuEncoder(Encoder):
             if stored is None:
                 return self._network.encode(mel, control)
             heard = encoder_frames(round(shorter.duration * SAMPLE_RATE)) if shorter else 0
-            settled = max(0, heard - UNSETTLED_FRAMES)
+            # The older frames go stale, so all are computed again whenever the audio has doubled.
+            is_fresh = heard.bit_length() == frames.bit_length()
+            settled = range(OPENING_FRAMES, heard - UNSETTLED_FRAMES if is_fresh else 0)
             return short.extend(self._network, mel, frames, stored, control, shorter, settled)
 
         return encode

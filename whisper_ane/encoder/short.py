@@ -168,12 +168,12 @@ def extend(
     stored: StoredWindow,
     control: Control,
     shorter: EncodedWindow | None,
-    settled: int,
+    settled: range,
 ) -> EncodedWindow:
-    """Takes the first `settled` frames from `shorter`, which this gave for the audio's start."""
+    """Takes the `settled` frames from `shorter`, which this gave for the audio's start."""
     window, kept = _ShortWindow(network, stored, frames), []
     if shorter is not None and shorter.self_attention is not None:
-        window.sources, window.first = [*shorter.self_attention, *shorter.layers], settled
+        window.sources, window.settled = [*shorter.self_attention, *shorter.layers], settled
 
     def pack(layer: int, keys: Floats, values: Floats) -> Array:
         kept.append(window.pack_self(layer, keys, values))
@@ -197,10 +197,10 @@ class _ShortWindow:
         ]
         self.sizes = np.ones(len(self._positions), np.int32)  # of the computed frames
         self.sources = [*stored.self_attention, *stored.cross_attention]
-        self.first = 0  # so many of the computed frames are in `sources` already
+        self.settled = range(0)  # the frames that `sources` holds already
 
     def stem(self, mel: Floats) -> Floats:
-        positions = self._positions[self.first :]
+        positions = self._unsettled(self._positions)
         mel_frames, rows = stem_rows(positions, self._frames)
         x = self._network.stem(level(mel)[:mel_frames])[rows]
         return x + self._network.positional_embedding[positions.tolist()]
@@ -218,9 +218,12 @@ class _ShortWindow:
         on_the_clock = np.r_[np.zeros(STORED_RUNS, np.int32), self.sizes]
         return EncodedWindow(layers, network.kernels.name, is_short=True, sizes=on_the_clock)
 
+    def _unsettled(self, items: "array[int]") -> "array[int]":
+        return items[: self.settled.start] + items[self.settled.start + len(self.settled) :]
+
     def _pack(self, row: int, keys: Floats, values: Floats, heads: Heads) -> Array:
         sizes = np.concatenate([self._stored_sizes[row], self.sizes])
-        positions = array("i", range(STORED_RUNS + self.first, len(sizes)))
+        positions = self._unsettled(array("i", range(STORED_RUNS, len(sizes))))
         out = _empty_window(self._network, heads, len(sizes))
         return self._network.kernels.update_window(
             self.sources[row], keys, values, positions, heads, out, sizes
