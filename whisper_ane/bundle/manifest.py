@@ -56,9 +56,9 @@ class ShortEncoder:
     def name(self) -> str:
         return f"short windows of up to {self.frames / 50:.1f} s"
 
-    def is_sound(self, full_packages: int) -> bool:
+    def is_sound(self, manifest: "Manifest") -> bool:
         return (
-            len(self.packages) == full_packages > 0
+            len(self.packages) == len(manifest.packages) > 0
             and 0 < 2 * self.frames <= self.mel_frames <= 2 * AUDIO_POSITIONS
             and self.positions == sorted(set(self.positions))
             and self.frames <= len(self.positions)
@@ -72,6 +72,7 @@ class MergedEncoder:
 
     layer: int  # the first block that gets merged frames
     cost: float  # of the dearest join
+    gain: tuple[float, ...] | None  # through which frames are compared
     frames: int  # the most that may be left
     encoder_packages: list[str]  # these take the frames' sizes too
     cross_packages: list[str]
@@ -84,11 +85,12 @@ class MergedEncoder:
     def name(self) -> str:
         return f"windows merged to {self.frames} frames"
 
-    def is_sound(self, full_packages: int) -> bool:
+    def is_sound(self, manifest: "Manifest") -> bool:
         return (
-            0 < len(self.encoder_packages) < len(self.packages) < full_packages
+            0 < len(self.encoder_packages) < len(self.packages) < len(manifest.packages)
             and 0 < self.frames < AUDIO_POSITIONS
             and self.cost >= 0
+            and (not self.gain or len(self.gain) == manifest.description.dimensions.n_audio_state)
         )
 
 
@@ -159,8 +161,9 @@ def _is_sound(manifest: Manifest) -> bool:
     return bool(
         _DIGEST.fullmatch(manifest.fingerprint)
         and isinstance(manifest.source["location"], str)
-        and all(each.is_sound(len(manifest.packages)) for each in manifest.optional_encoders)
-        and len({(each.cost, len(each.packages)) for each in manifest.merged_encoders}) <= 1
+        and all(each.is_sound(manifest) for each in manifest.optional_encoders)
+        and len({(each.cost, each.gain, len(each.packages)) for each in manifest.merged_encoders})
+        <= 1
         and all(name.endswith(".mlpackage") and "/" not in name for name in manifest.all_packages)
         and all(map(manifest.files_of, manifest.all_packages))
         and (manifest.packages or ENCODER_FILE in manifest.files)

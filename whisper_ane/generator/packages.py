@@ -150,7 +150,7 @@ class PackageBuilder:
             cut = sum(not part.is_cross for part in chain.parts)
             files = chain.files[:cut], chain.files[cut:]
             self._writer.merged_encoders.append(
-                MergedEncoder(merging.layer, merging.cost, chain.frames, *files)
+                MergedEncoder(merging.layer, merging.cost, merging.gain, chain.frames, *files)
             )
 
     def _run_reference(self) -> None:

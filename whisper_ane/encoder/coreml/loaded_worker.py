@@ -192,9 +192,9 @@ class LoadedWorker:
             choices.append(
                 {"frames": encoder.frames, "encoder": messages[:cut], "cross": messages[cut:]}
             )
-        plan = {"first": len(full) - len(stages), "cost": encoder.cost, "choices": choices}
+        plan = {"first": len(full) - len(stages), "cost": encoder.cost, "gain": encoder.gain}
         with _blaming(*(encoder for encoder, _ in merged)):
-            return self._run("encode_merged", mel, full, **plan)
+            return self._run("encode_merged", mel, full, choices=choices, **plan)
 
     def _run(self, method: str, mel: Floats, stages: list[Stage], **arguments: Any) -> Answer:
         settings, answer, sizes = self._settings, self._exchange.answer, None

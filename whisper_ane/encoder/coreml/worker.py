@@ -138,7 +138,12 @@ class Worker:
         return {"timings": asdict(timings)}
 
     def encode_merged(
-        self, stages: list[StageMessage], first: int, cost: float, choices: list[Message]
+        self,
+        stages: list[StageMessage],
+        first: int,
+        cost: float,
+        gain: list[float] | None,
+        choices: list[Message],
     ) -> Message:
         """Merges before the stage `first`, and goes on with the first choice that has room.
 
@@ -149,7 +154,8 @@ class Worker:
             x = self._predict(stage, {INPUT: x}, timings)[OUTPUT]
         with timings.measure("pack"):
             require_numbers(x)
-            frames, sizes = self._kernels.merge_frames(np.ascontiguousarray(x[0, :, 0].T), cost)
+            frames = np.ascontiguousarray(x[0, :, 0].T)
+            frames, sizes = self._kernels.merge_frames(frames, cost, gain=gain)
         choice = next((each for each in choices if len(sizes) <= each["frames"]), None)
         if choice is None:
             self._encode_and_pack(stages[first:], x, None, timings)
