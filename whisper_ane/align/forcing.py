@@ -19,26 +19,31 @@ _MARGIN = SAMPLE_RATE // 10
 
 
 class Forcer:
-    """Its calls must come in the order of time, because it lets go of earlier audio."""
+    """It lets go of audio that lies more than two windows before its latest call."""
 
     def __init__(self, engine: Engine, source: Source, language: str, control: Control) -> None:
-        self._engine, self._control, self._duration = engine, control, source.duration
+        self._engine, self.control, self._duration = engine, control, source.duration
+        self._earliest = 0  # sample
         self._audio = AudioBuffer(source.blocks(), control)
         self._start_tokens = engine.decoder.tokenizer.start_tokens(language, "transcribe")
 
     def time_words(self, texts: Sequence[str], start: float, end: float) -> list[Word] | None:
         """None if they, or the stretch, do not fit one window."""
-        engine, control, decoder = self._engine, self._control, self._engine.decoder
+        engine, control, decoder = self._engine, self.control, self._engine.decoder
         first = max(0, round(start * SAMPLE_RATE) - _MARGIN)
         stop = round(end * SAMPLE_RATE) + _MARGIN
+        most = decoder.network.dims.n_text_ctx // 2
+        if first < self._earliest or stop - first > WINDOW_SAMPLES or len(texts) > most:
+            return None
         # Whisper finds a word in capitals unlikely, even when it hears it.
         words = [decoder.tokenizer.encode(t.lower() if t.isupper() else t) for t in texts]
         tokens = [*chain(*words)]
-        if stop - first > WINDOW_SAMPLES or len(tokens) > decoder.network.dims.n_text_ctx // 2:
+        if len(tokens) > most:
             return None
         control.check()
         control.report("align", start, self._duration and max(start, self._duration))
-        self._audio.release(first)
+        self._earliest = max(self._earliest, first - 2 * WINDOW_SAMPLES)
+        self._audio.release(self._earliest)
         window = Window(first, self._audio.read(first, stop))
         if len(window.samples) < _MARGIN:
             return None
