@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import chain, islice
 from statistics import fmean
 
+import regex
+
 from whisper_ane.audio import SAMPLE_RATE, WINDOW_SAMPLES
 from whisper_ane.audio.buffer import AudioBuffer
 from whisper_ane.audio.source import Source
@@ -16,6 +18,7 @@ from whisper_ane.transcribe.window import Window
 from whisper_ane.transcribe.words import word_spans
 
 _MARGIN = SAMPLE_RATE // 10
+_WORD = regex.compile(r"[\p{L}\p{N}](?:.*[\p{L}\p{N}\p{M}])?[.,;:!?。，]?")
 
 
 class Forcer:
@@ -35,8 +38,7 @@ class Forcer:
         most = decoder.network.dims.n_text_ctx // 2
         if first < self._earliest or stop - first > WINDOW_SAMPLES or len(texts) > most:
             return None
-        # Whisper finds a word in capitals unlikely, even when it hears it.
-        words = [decoder.tokenizer.encode(t.lower() if t.isupper() else t) for t in texts]
+        words = [decoder.tokenizer.encode(_as_heard(text)) for text in texts]
         tokens = [*chain(*words)]
         if len(tokens) > most:
             return None
@@ -55,3 +57,10 @@ class Forcer:
             Word(text, *span, math.exp(fmean(islice(logprobs, len(word)))))
             for text, word, span in zip(texts, words, spans, strict=True)
         ]
+
+
+def _as_heard(text: str) -> str:
+    """Whisper finds capitals unlikely even when it hears the word, and gives "♪" a time."""
+    if word := _WORD.search(text):
+        text = " " * text.startswith(" ") + word[0]
+    return text.lower() if text.isupper() else text
