@@ -32,6 +32,7 @@ CERTAIN = -0.05  # no hotword beats an ordinary word with this log-probability
 FREQUENT = 12_000  # tokens are numbered by how common they are, and "Monday" is among these
 MOST_CANDIDATES, MOST_SHOWN = 48, 20  # for one window; a longer prompt favours each name less
 FOLLOWING = 2  # tokens after a hotword, which show whether it fits its sentence
+_LONG_WORD = 6  # letters; "a part" is not "apart", but "on board" may well be "onboard"
 _MOST_WORDS, _EXTRA_WORDS = 12, 3  # of a hotword, and how many more it may be heard as
 
 # The "s" of "Cline's" is a word of its own, so that it survives.
@@ -191,8 +192,8 @@ class _Text:
     def _kind(self, match: _Match) -> _Heard:
         heard, encode = self.text[match.start : match.end], self._tokenizer.encode_phrase
         joined = heard.replace(" ", ""), heard.replace("-", "").capitalize()
-        if match.phrase in joined and not heard.isalpha():
-            return _Heard.UNKNOWN  # the same letters, parted in another way
+        if match.phrase in joined and not heard.isalpha():  # the same letters, parted otherwise
+            return _Heard.NAME if len(match.phrase) >= _LONG_WORD else _Heard.UNKNOWN
         if is_unspaced(heard):  # most words have two characters, and have homophones
             return _Heard.ORDINARY if min(len(heard), len(match.phrase)) <= 2 else _Heard.UNKNOWN
         plain = heard[0].lower() + heard[1:] if self._opens(match) else heard
