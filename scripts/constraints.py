@@ -21,7 +21,7 @@ Case = tuple[Recording, dict[str, Any], str | None]  # with the right text, if a
 def measure(model: whisper_ane.Model, cases: Sequence[Case]) -> list[object]:
     def run(audio: Any, options: dict[str, Any]) -> tuple[str, float]:
         began = time.process_time()
-        text = model.transcribe(audio, language="en", **options).text.strip()
+        text = model.transcribe(audio, **options).text.strip()
         return text, time.process_time() - began
 
     right = empty = 0

@@ -39,6 +39,7 @@ MARGIN = 3.0  # nats by which a text that fits may lie behind the free one
 PER_DOUBT, PER_SOUND, MOST_SOUNDS = 2.0, 0.55, 20
 ALIKE = 0.62  # a choice that sounds less like the free text is not tried, unless that is short
 MOST_TRIED = 3  # choices
+MOST_LANGUAGES, POSSIBLE_LANGUAGE = 3, 0.05  # are tried, if they are at least this likely
 BEAMS, NEXT_TOKENS = 3, 32
 # More speech than this is more than the text: the decoder has left some out.
 SECONDS_OF_SPEECH, SECONDS_PER_LETTER, LETTERS_PER_DIGIT = 2.0, 0.25, 4
@@ -71,6 +72,22 @@ class Constraint(ABC):
         self, free: DecodingResult, request: Request, decoder: BatchDecoder, speech_seconds: float
     ) -> DecodingResult | None:
         """A window's result with a text that fits, or None."""
+        if fitted := self._fit(free, request, decoder, speech_seconds):
+            return fitted
+        # A few words, or an accent, are little to detect a language from.
+        probabilities = decoder.language_probabilities(request.window)
+        likeliest = sorted(probabilities, key=probabilities.__getitem__, reverse=True)
+        for language in likeliest[:MOST_LANGUAGES]:
+            if language != request.language and probabilities[language] >= POSSIBLE_LANGUAGE:
+                other = replace(request, language=language, draft=())
+                (free,) = decoder.run([other], stop_loops=True)
+                if fitted := self._fit(free, other, decoder, speech_seconds):
+                    return fitted
+        return None
+
+    def _fit(
+        self, free: DecodingResult, request: Request, decoder: BatchDecoder, speech_seconds: float
+    ) -> DecodingResult | None:
         length = len(free.text.encode()) + LETTERS_PER_DIGIT * sum(map(str.isdigit, free.text))
         is_whole = speech_seconds <= SECONDS_OF_SPEECH + SECONDS_PER_LETTER * length
         if free.ending != "end" or not is_whole or not letters_of(free.text):
