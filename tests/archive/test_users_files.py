@@ -224,6 +224,8 @@ def test_a_format_that_was_not_redacted_is_named(command, reader, make):
     assert SECRET not in Path("x.txt").read_text()
     assert done.stderr.count("warning") == 1 and "x.srt was not asked for" in done.stderr
     assert SECRET not in command("render x.json --redact numbers").stdout
+    command("render x.json -f all -o public --redact numbers")
+    assert Path("public/x.json").exists() and SECRET not in everything_in("public")
 
 
 # Random sequences

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Unpack
 
 from whisper_ane.archive.inputs import Input, Paths, find_files, name_outputs
-from whisper_ane.archive.outputs import OutputOptions, Outputs, source_of
+from whisper_ane.archive.outputs import OutputOptions, Outputs, file_id, source_of
 from whisper_ane.archive.report import Entry, OnFile, Report, figures_of
 from whisper_ane.archive.transcripts import is_transcript
 from whisper_ane.audio.source import missing_file
@@ -44,7 +44,8 @@ def render_files(
             raise OptionError(message, Keyword("audio"), Keyword("formats", "html"))
         if not os.path.exists(as_path(audio)):
             raise missing_file(os.fspath(audio))
-    if "json" not in named_formats:  # "all" need not copy the input onto itself
+    is_in_place = any(file_id(outputs.path(i, "json")) == file_id(i.path) for i in found.inputs)
+    if is_in_place and "json" not in named_formats:  # "all" need not copy the input onto itself
         outputs.formats = [name for name in outputs.formats if name != "json"]
     outputs.refuse_overwriting(found.inputs, [audio])
 
