@@ -124,7 +124,7 @@ def _digit_counts(
             places.append(at)
         parted.append(Plain(words[at]))
         places.append(at)
-    for language in NUMBER_LANGUAGES.intersection(languages):
+    for language in sorted(NUMBER_LANGUAGES.intersection(languages)):
         for number in find_numbers(parted, language, 0):
             first, *rest = places[number.start : number.end]
             count = sum(map(str.isdigit, number.text))
