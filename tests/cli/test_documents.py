@@ -53,9 +53,12 @@ def test_render_never_overwrites_its_input(command, talk):
 
 
 def test_align_times_a_script_and_reports_what_was_not_said(command, tiny_ggml, make, tmp_path):
-    make("script.txt", f"{SAMPLE_TEXT}\r\n\r\nPurple elephants juggle frozen pineapples.")
-    done = command("align", TRAIN, "script.txt -f srt,json -o out --encoder cpu -m", tiny_ggml)
+    make(
+        "script.txt", f"[Ann] {SAMPLE_TEXT}\r\n\r\n[Bob] Purple elephants juggle frozen pineapples."
+    )
+    done = command("align", TRAIN, "script.txt -f srt,json,rttm -o out --encoder cpu -m", tiny_ggml)
     assert "Not spoken, at 00:00:0" in done.stderr and "Purple elephants" in done.stderr
+    assert " Ann " in (tmp_path / "out/sample.rttm").read_text()
     subtitles = (tmp_path / "out/sample.srt").read_text()
     assert "morning train" in subtitles and "Purple" not in subtitles
     last = json.loads((tmp_path / "out/sample.json").read_text())["segments"][-1]

@@ -37,13 +37,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    outputs = Outputs(given_options(arguments, OutputOptions), has_speakers=False)
+    # Wrong usage shows before a model is fetched.
+    options, script = given_options(arguments, TranscribeOptions), read_text(arguments.script)
+    transcribe_options(options)
+    has_speakers = any(line.speaker for line in read_script(script))
+    outputs = Outputs(given_options(arguments, OutputOptions), has_speakers)
     item = Input(arguments.audio, Path(outputs.name or Path(arguments.audio).stem))
     outputs.refuse_overwriting([item], [arguments.script, arguments.model])
-    options, script = given_options(arguments, TranscribeOptions), read_text(arguments.script)
-    # Wrong usage shows before a model is fetched.
-    transcribe_options(options)
-    read_script(script)
     if not os.path.exists(item.path):
         raise missing_file(item.path)
     outputs.make_folder(item)
