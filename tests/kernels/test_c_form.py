@@ -185,8 +185,7 @@ def choosing(random, storage, rows, size=700):
     banned[:, 0, 0] = random.integers(0, size - 200, rows)
     banned[:, 0, 1] = banned[:, 0, 0] + random.integers(0, 200, rows)
     suppressed = array("i", random.integers(0, size, 30).tolist())
-    boosts = array("f", [rows - 1, int(random.integers(size)), 9])
-    masks = Masks(suppressed, array("i", banned.tobytes()), boosts, range(size - 150, size - 3))
+    masks = Masks(suppressed, array("i", banned.tobytes()), timestamps=range(size - 150, size - 3))
     return weights, normal(random, rows, 64), masks
 
 
@@ -201,7 +200,7 @@ def test_choose(kernels, random, storage, rows, count):
 def test_sampling_follows_the_distribution(kernels):
     weights, x, masks = choosing(np.random.default_rng(1), "q8_0", 1)
     draws = np.linspace(0, 1, 400, endpoint=False).tolist()
-    masks = masks._replace(banned=masks.banned * 400, boosts=array("f"))
+    masks = masks._replace(banned=masks.banned * 400)
     found, expected = (
         np.bincount(
             np.ravel(k.choose(x.repeat(400, 0), k.vocabulary(weights), masks, 1, 0.8, draws)[0]),
@@ -236,9 +235,16 @@ def test_lstm(kernels, random, steps):
 
 
 @given(randoms, st.integers(1, 12), st.integers(1, 40))
-def test_path_costs(kernels, random, rows, columns):
-    costs = normal(random, rows, columns)
-    assert_allclose(kernels.path_costs(costs), NUMPY.path_costs(costs), atol=1e-4)
+def test_dtw(kernels, random, rows, columns):
+    costs = random.integers(-9, 9, (rows, columns)).astype(np.float32)  # ties, and no rounding
+    assert kernels.dtw(costs) == NUMPY.dtw(costs)
+
+
+@given(randoms, st.sampled_from([256, 400]), st.integers(1, 20))
+def test_power_spectra(kernels, random, size, frames):
+    given = normal(random, 900), random.integers(0, 901 - size, frames), normal(random, size)
+    found, expected = (k.power_spectra(*given, empty(frames, 208)) for k in (kernels, NUMPY))
+    assert_allclose(found, expected, rtol=1e-4, atol=1e-3)
 
 
 @given(st.lists(st.floats(width=32, allow_nan=False), min_size=1, max_size=50))

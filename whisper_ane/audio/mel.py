@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from whisper_ane.audio import WINDOW_SAMPLES
 from whisper_ane.kernels import Kernels
@@ -22,8 +21,8 @@ def encoder_frames(samples: int) -> int:
 class Mel:
     def __init__(self, filters: Floats, kernels: Kernels) -> None:
         self._kernels = kernels
-        self._bins = filters.shape[1]
-        self._filters = kernels.layer(np.pad(filters, [(0, 0), (0, _PADDED_BINS - self._bins)]))
+        spare = _PADDED_BINS - filters.shape[1]
+        self._filters = kernels.layer(np.pad(filters, [(0, 0), (0, spare)]))
         self._hann = np.hanning(FFT_SIZE + 1)[:-1].astype(np.float32)
 
     def __call__(self, samples: Floats, pad_with_zeros: bool = False) -> Floats:
@@ -34,10 +33,9 @@ class Mel:
         edge = FFT_SIZE // 2
         audio = np.zeros(min(len(samples) + 2 * FFT_SIZE, WINDOW_SAMPLES), np.float32)
         audio[: len(samples)] = samples
-        frames = sliding_window_view(np.pad(audio, edge, mode="reflect"), FFT_SIZE)[::HOP][:FRAMES]
-        spectrum = np.fft.rfft(frames * self._hann)
-        power = np.zeros((len(frames), _PADDED_BINS), np.float32)
-        power[:, : self._bins] = spectrum.real**2 + spectrum.imag**2
+        starts = np.arange(0, len(audio) + 1, HOP)[:FRAMES]
+        power = np.zeros((len(starts), _PADDED_BINS), np.float32)
+        self._kernels.power_spectra(np.pad(audio, edge, mode="reflect"), starts, self._hann, power)
         log_mel = np.log10(np.maximum(self._kernels.project(power, self._filters), 1e-10))
         log_mel = (np.maximum(log_mel, log_mel.max() - 8) + 4) / 4
 

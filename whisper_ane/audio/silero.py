@@ -41,9 +41,7 @@ class Silero:
     def __init__(self, kernels: Kernels) -> None:
         self._kernels = kernels
         tensors = _read_tensors(silero_weights.WEIGHTS)
-        # The imaginary parts of the first and last bins are zero. Without them, 256 rows remain.
-        basis = tensors["stft.forward_basis_buffer"][:, 0]
-        self._stft = kernels.layer(np.delete(basis, [_BINS, 2 * _BINS - 1], axis=0))
+        self._window = tensors["stft.forward_basis_buffer"][0, 0]  # the basis at frequency 0
         self._convolutions = []
         for index in range(len(_STRIDES)):
             name = f"encoder.{index}.reparam_conv"
@@ -67,12 +65,12 @@ class Silero:
 
     def _magnitudes(self, chunks: Floats) -> Floats:
         """The short-time Fourier transform, as [chunk, frame, bin]."""
-        padded = np.pad(chunks, [(0, 0), (0, CONTEXT)], mode="reflect")
-        frames = sliding_window_view(padded, _FFT_SIZE, axis=1)[:, :: _FFT_SIZE // 2]
-        squares = np.square(self._kernels.project(frames.reshape(-1, _FFT_SIZE), self._stft))
-        power = squares[:, :_BINS]
-        power[:, 1:-1] += squares[:, _BINS:]
-        return np.sqrt(power).reshape(len(chunks), -1, _BINS)
+        padded = np.pad(np.asarray(chunks, np.float32), [(0, 0), (0, CONTEXT)], mode="reflect")
+        in_chunk = np.arange(0, padded.shape[1] - _FFT_SIZE + 1, _FFT_SIZE // 2)
+        starts = np.add.outer(np.arange(0, padded.size, padded.shape[1]), in_chunk).ravel()
+        power = np.empty((len(starts), _BINS), np.float32)
+        self._kernels.power_spectra(padded.ravel(), starts, self._window, power)
+        return np.sqrt(power, out=power).reshape(len(chunks), -1, _BINS)
 
     def _encode(self, x: Floats) -> Floats:
         """Four convolutions over the frames, each as one product. They leave one frame a chunk."""

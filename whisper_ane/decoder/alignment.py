@@ -7,6 +7,7 @@ fixed for each head.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -76,35 +77,17 @@ def cross_attention(
 
 def token_onsets(attention: Floats, kernels: Kernels) -> list[float]:
     """The second at which each row's token begins. Each is at least a frame after the last."""
-    firsts = dtw(-attention, kernels)
+    firsts, frames = kernels.dtw(-attention), attention.shape[1]
+    # Squared, so that a little attention all through a long pause does not outweigh the peak.
+    squares, ends = np.square(attention, dtype=np.float64), np.arange(1.0, frames + 1)
     middles = np.empty(len(firsts))
-    for row, (first, last) in enumerate(zip(firsts, [*firsts[1:], None], strict=True)):
-        begin = max(0, first - _MARGIN_FRAMES)
-        stop = None if last is None else last + _MARGIN_FRAMES + 1
-        # Squared, so that a little attention all through a long pause does not outweigh the peak.
-        mass = np.cumsum(np.square(attention[row, begin:stop], dtype=np.float64))
-        middles[row] = begin + np.interp(mass[-1] / 2, mass, np.arange(1, len(mass) + 1))
+    for row, (first, last) in enumerate(pairwise([*firsts, frames])):
+        span = slice(max(0, first - _MARGIN_FRAMES), last + _MARGIN_FRAMES + 1)
+        mass = squares[row, span].cumsum()
+        middles[row] = np.interp(mass[-1] / 2, mass, ends[span])
     rows = np.arange(len(middles))
     onsets = np.maximum.accumulate(middles - rows) + rows
     return (onsets * SECONDS_PER_TIMESTAMP).tolist()
-
-
-def dtw(costs: Floats, kernels: Kernels) -> list[int]:
-    """The column at which the cheapest path from corner to corner enters each row."""
-    totals = kernels.path_costs(costs)
-    row, column = totals.shape[0] - 1, totals.shape[1] - 1
-    entries = [0] * len(totals)
-    while row and column:
-        entries[row] = column
-        diagonal, above = totals.item(row - 1, column - 1), totals.item(row - 1, column)
-        if totals.item(row, column - 1) <= min(diagonal, above):
-            column -= 1
-        elif diagonal <= above:
-            row, column = row - 1, column - 1
-        else:
-            row -= 1
-    entries[row] = 0
-    return entries
 
 
 def forced_logprobs(

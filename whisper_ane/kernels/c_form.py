@@ -179,7 +179,7 @@ class CKernels(Kernels):
         logprobs = np.empty((len(x), count), np.float32)
         self._c["choose"](
             exact.parts[0], exact.storage, exact.width, *vocabulary.screen, tokens, logprobs, x,
-            masks.suppressed, masks.banned, masks.boosts, masks.timestamps.start,
+            masks.suppressed, masks.banned, masks.timestamps.start,
             masks.timestamps.stop, temperature, array("f", draws),
         )  # fmt: skip
         return tokens.tolist(), logprobs.tolist()
@@ -189,10 +189,14 @@ class CKernels(Kernels):
         self._c["lstm"](out, gates, recurrent, state)
         return out
 
-    def path_costs(self, costs: Floats) -> Floats:
-        totals = np.empty(costs.shape, np.float32)
-        self._c["path_costs"](totals, np.ascontiguousarray(costs), costs.shape[1])
-        return totals
+    def dtw(self, costs: Floats) -> list[int]:
+        entries = np.empty(len(costs), np.int32)
+        self._c["dtw"](entries, np.ascontiguousarray(costs))
+        return entries.tolist()
+
+    def power_spectra(self, samples: Floats, starts: Array, window: Floats, out: Floats) -> Floats:
+        self._c["power_spectra"](out, samples, starts.astype(np.int32), window)
+        return out
 
     def round_to_half(self, x: Floats) -> Floats:
         self._c["round_to_half"](x)

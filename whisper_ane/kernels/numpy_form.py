@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from whisper_ane.kernels.operands import (
     BANNED_RANGES,
@@ -274,8 +275,6 @@ class Kernels:
         """
         logits = self.project(x, vocabulary.exact)
         logits[:, masks.suppressed.tolist()] = -np.inf
-        for row, token, amount in np.reshape(masks.boosts, (-1, 3)):
-            logits[int(row), int(token)] += amount
         tokens, logprobs = [], []
         for row, ranges in enumerate(np.reshape(masks.banned, (-1, BANNED_RANGES, 2))):
             scores = logits[row]
@@ -304,15 +303,35 @@ class Kernels:
             out[step] = hidden[:] = emit * np.tanh(cell)
         return out
 
-    def path_costs(self, costs: Floats) -> Floats:
-        """The cheapest total from the first cell to each cell, moving right, down or both."""
+    def dtw(self, costs: Floats) -> list[int]:
+        """The column at which the cheapest path from corner to corner enters each row.
+
+        It moves right, down or both.
+        """
         sums = np.cumsum(costs, axis=1, dtype=np.float64)
         totals = sums.copy()
         for row in range(1, len(costs)):
             above = totals[row - 1]
             entry = np.minimum(above, np.r_[np.inf, above[:-1]])
             totals[row] += np.minimum.accumulate(entry + costs[row] - sums[row])
-        return totals.astype(np.float32)
+        entries, row, column = [0] * len(costs), len(costs) - 1, costs.shape[1] - 1
+        while row and column:
+            diagonal, above = totals.item(row - 1, column - 1), totals.item(row - 1, column)
+            if totals.item(row, column - 1) <= min(diagonal, above):
+                column -= 1
+            else:
+                entries[row] = column
+                row, column = row - 1, column - (diagonal <= above)
+        return entries
+
+    def power_spectra(self, samples: Floats, starts: Array, window: Floats, out: Floats) -> Floats:
+        """Of the frames that begin at `starts`, into the first columns of `out`.
+
+        The window has 256 or 400 samples.
+        """
+        spectra = np.fft.rfft(sliding_window_view(samples, len(window))[starts] * window)
+        out[:, : spectra.shape[1]] = spectra.real**2 + spectra.imag**2
+        return out
 
     def round_to_half(self, x: Floats) -> Floats:
         """In place."""

@@ -6,15 +6,10 @@ enum { BANNED_RANGES = 4, MAX_CHOICES = 65 };
 #define SHORTLIST_SIGMAS 3.f /* standard deviations of a token's estimate */
 
 typedef struct {
-    float row, token, amount;
-} boost;
-
-typedef struct {
     screen_job screen;
     const float *x, *draws;
-    const boost *boosts;
     const int32_t *suppressed, *banned;
-    size_t suppressed_count, boost_count;
+    size_t suppressed_count;
     int timestamps_begin, timestamps_end, count;
     float temperature;
     int32_t *tokens;
@@ -91,11 +86,6 @@ static void rescore(const choose_job *j, int row, float *logits, float *scratch)
         }
     }
     if (waiting >= 0) logits[waiting] = exact_logit(v, waiting, x, scratch);
-    for (size_t i = 0; i < j->boost_count; i++) {
-        const int token = (int)j->boosts[i].token;
-        if ((int)j->boosts[i].row == row && logits[token] > -INFINITY)
-            logits[token] = exact_logit(v, token, x, scratch) + j->boosts[i].amount;
-    }
 }
 
 /* Whisper's rule: when the timestamps together outweigh the best other token, one of them is next.
@@ -153,20 +143,17 @@ static void choose_row(const void *job, int row, int thread) {
 }
 
 /* Writes each row of x's best tokens and their log-probabilities. `banned` has BANNED_RANGES pairs
-   of begin and end per row, and `boosts` has triples of row, token and amount. With a temperature,
-   each row's first token is instead sampled with its number in `draws`. */
+   of begin and end per row. With a temperature, each row's first token is instead sampled with its
+   number in `draws`. */
 static const char *choose(call *c, vocabulary_buffers given, buffer tokens, buffer logprobs,
-                          buffer x, buffer suppressed, buffer banned, buffer boosts,
-                          int timestamps_begin, int timestamps_end, float temperature,
-                          buffer draws) {
+                          buffer x, buffer suppressed, buffer banned, int timestamps_begin,
+                          int timestamps_end, float temperature, buffer draws) {
     choose_job j = {.tokens = tokens.data,
                     .logprobs = logprobs.data,
                     .x = x.data,
                     .suppressed = suppressed.data,
                     .suppressed_count = COUNT(suppressed, int32_t),
                     .banned = banned.data,
-                    .boosts = boosts.data,
-                    .boost_count = COUNT(boosts, boost),
                     .timestamps_begin = timestamps_begin,
                     .timestamps_end = timestamps_end,
                     .temperature = temperature,
@@ -187,8 +174,6 @@ static const char *choose(call *c, vocabulary_buffers given, buffer tokens, buff
         REQUIRE(j.suppressed[i] >= 0 && j.suppressed[i] < v->tokens);
     for (size_t i = 0; i < COUNT(banned, int32_t); i++)
         REQUIRE(j.banned[i] >= 0 && j.banned[i] <= v->tokens);
-    for (size_t i = 0; i < j.boost_count; i++)
-        REQUIRE(j.boosts[i].token >= 0 && j.boosts[i].token < v->tokens);
 
     size_t floats = rows * v->padded + (size_t)pool_threads(c->threads) * v->width;
     j.screen.logits =

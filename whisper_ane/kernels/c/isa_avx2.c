@@ -92,6 +92,21 @@ INLINE vi dot_word(vi sum, vi w, quad x, int word, signedness which) {
     return dot_bytes(sum, (__m256i)w, _mm256_set1_epi32(four), which);
 }
 
+/* With 4-bit weights, a block's products fit in 16 bits, which saves a second multiplication. */
+#define NARROW_SUMS 1
+INLINE vi dot_nibbles(vi sum, vi w, quad x, int word) {
+    int32_t four;
+    memcpy(&four, x + 4 * word, 4);
+    const __m256i pairs = _mm256_maddubs_epi16((__m256i)w, _mm256_set1_epi32(four));
+    sum = (vi)_mm256_add_epi16((__m256i)sum, pairs);
+    __asm__ volatile("" : "+x"(sum));
+    return sum;
+}
+
+INLINE vi widen_sums(vi sum, vi narrow) {
+    return sum + (vi)_mm256_madd_epi16((__m256i)narrow, _mm256_set1_epi16(1));
+}
+
 #include "table.h"
 
 #ifdef __clang__

@@ -111,30 +111,49 @@ static void prepare_screen(screen_job *j, int row, const float *x, float *scaled
     };
 }
 
+/* With NARROW_SUMS, an instruction set has a quicker dot_word for 4-bit weights. Its sums start
+   from zero in each block, and `widen_sums` adds them to the whole ones. */
+#ifndef NARROW_SUMS
+#define NARROW_SUMS 0
+INLINE vi dot_nibbles(vi sum, vi w, quad x, int word) {
+    return dot_word(sum, w, x, word, UNSIGNED_WEIGHTS);
+}
+INLINE vi widen_sums(vi sum, vi narrow) { return (void)sum, narrow; }
+#endif
+
+INLINE void screen_quad(vi sums[TILE][VECTORS], const uint8_t *nibbles, const int8_t *x,
+                        size_t width, int n) {
+    quad inputs[TILE];
+    UNROLLED
+    for (int t = 0; t < n; t++) inputs[t] = load_quad(x + t * width);
+    UNROLLED
+    for (int word = 0; word < 4; word++) {
+        vi weights[VECTORS];
+        UNROLLED
+        for (int v = 0; v < VECTORS; v++) {
+            const vi both = load_ints(nibbles + 4 * (word / 2 * PANEL + v * LANES));
+            weights[v] = (both >> word % 2 * 4) & 0x0f0f0f0f;
+        }
+        EACH_SUM (t, v, n) sums[t][v] = dot_nibbles(sums[t][v], weights[v], inputs[t], word);
+    }
+}
+
 INLINE void screen_tile(const screen_job *j, size_t panel, size_t row, int n) {
     const size_t width = j->v.width;
     const uint8_t *nibbles = j->v.nibbles + panel * width * PANEL / 2;
     for (int r = 0; r < PANEL; r += STRIP) {
         vi sums[TILE][VECTORS];
         EACH_SUM (t, v, n) sums[t][v] = splat_int(0);
-        for (size_t i = 0; i < width; i += 16) {
-            prefetch(nibbles + (r * width + i * STRIP) / 2, round_up(PANEL * width / 2, 4096),
-                     8 * STRIP);
-            quad inputs[TILE];
-            UNROLLED
-            for (int t = 0; t < n; t++) inputs[t] = load_quad(j->bytes + (row + t) * width + i);
-            UNROLLED
-            for (int half = 0; half < 2; half++) UNROLLED
-            for (int v = 0; v < VECTORS; v++) {
-                vi both = load_ints(nibbles + (i + 8 * half) * PANEL / 2 + 4 * (r + v * LANES));
-                vi low = both & 0x0f0f0f0f, high = (both >> 4) & 0x0f0f0f0f;
-                UNROLLED
-                for (int t = 0; t < n; t++) {
-                    sums[t][v] = dot_word(sums[t][v], low, inputs[t], 2 * half, UNSIGNED_WEIGHTS);
-                    sums[t][v] =
-                        dot_word(sums[t][v], high, inputs[t], 2 * half + 1, UNSIGNED_WEIGHTS);
-                }
-            }
+        for (size_t block = 0; block < width; block += BLOCK) {
+            prefetch(nibbles + (r * width + block * STRIP) / 2, round_up(PANEL * width / 2, 4096),
+                     BLOCK * STRIP / 2);
+            vi parts[TILE][VECTORS];
+            EACH_SUM (t, v, n) parts[t][v] = NARROW_SUMS ? splat_int(0) : sums[t][v];
+            NOT_UNROLLED
+            for (size_t i = block; i < block + BLOCK; i += 16)
+                screen_quad(parts, nibbles + i * PANEL / 2 + 4 * r, j->bytes + row * width + i,
+                            width, n);
+            EACH_SUM (t, v, n) sums[t][v] = widen_sums(sums[t][v], parts[t][v]);
         }
         EACH_SUM (t, v, n) {
             const screen_input in = j->inputs[row + t];

@@ -60,21 +60,35 @@ static const char *lstm(call *c, buffer out, buffer input_gates, buffer recurren
     return NULL;
 }
 
-/* Dynamic time warping (DTW): the cheapest total to each cell, moving right, down or both. */
-static const char *path_costs(call *c, buffer totals, buffer costs, int columns) {
+/* Dynamic time warping (DTW): the column at which the cheapest path from corner to corner enters
+   each row. It moves right, down or both. */
+static const char *dtw(call *c, buffer entries, buffer costs) {
     (void)c;
-    const size_t cells = COUNT(costs, float);
-    REQUIRE(columns > 0 && cells % columns == 0 && totals.bytes == costs.bytes);
+    const size_t cells = COUNT(costs, float), rows = COUNT(entries, int32_t);
+    REQUIRE(rows > 0 && cells > 0 && cells % rows == 0);
+    const size_t columns = cells / rows;
+    float *totals = scratch_memory(costs.bytes);
+    if (!totals) return OUT_OF_MEMORY;
     for (size_t start = 0; start < cells; start += columns) {
-        float *row = (float *)totals.data + start;
+        float *row = totals + start;
         const float *row_costs = (float *)costs.data + start, *above = start ? row - columns : NULL;
         float best = above ? INFINITY : 0; /* at each cell, this starts as the total to its left */
-        for (int i = 0; i < columns; i++) {
+        for (size_t i = 0; i < columns; i++) {
             if (above && above[i] < best) best = above[i];
             if (above && i && above[i - 1] < best) best = above[i - 1];
             best += row_costs[i];
             row[i] = best;
         }
+    }
+    int32_t *entry = memset(entries.data, 0, entries.bytes);
+    for (size_t row = rows - 1, column = columns - 1; row && column;) {
+        const float *here = totals + row * columns + column, *above = here - columns;
+        if (here[-1] <= fminf(above[-1], above[0])) {
+            column--;
+            continue;
+        }
+        entry[row--] = (int32_t)column;
+        if (above[-1] <= above[0]) column--;
     }
     return NULL;
 }

@@ -10,6 +10,7 @@
 #include "choose.h"
 #include "sequences.h"
 #include "merge.h"
+#include "spectrum.h"
 
 /* Defines run_NAME, which passes a call's arguments on to the kernel NAME. */
 #define ADAPT(name, ...)                                                                           \
@@ -37,11 +38,12 @@ ADAPT(attend_audio, BUFFER(0), BUFFER(1), LIST(2), BUFFER(3), INT(4), INT(5))
 ADAPT(add_attention, BUFFER(0), BUFFER(1), BUFFER(2), INT(3), INT(4), INT(5), BUFFER(6), INT(7))
 ADAPT(attend_text, BUFFER(0), BUFFER(1), BUFFER(2), LIST(3), BUFFER(4), INT(5), INT(6))
 ADAPT(build_screen, VOCABULARY(0))
-ADAPT(choose, VOCABULARY(0), BUFFER(6), BUFFER(7), BUFFER(8), BUFFER(9), BUFFER(10), BUFFER(11),
-      INT(12), INT(13), FLOAT(14), BUFFER(15))
+ADAPT(choose, VOCABULARY(0), BUFFER(6), BUFFER(7), BUFFER(8), BUFFER(9), BUFFER(10), INT(11),
+      INT(12), FLOAT(13), BUFFER(14))
 ADAPT(lstm, BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3))
 ADAPT(merge_frames, BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3), FLOAT(4), INT(5), INT(6))
-ADAPT(path_costs, BUFFER(0), BUFFER(1), INT(2))
+ADAPT(dtw, BUFFER(0), BUFFER(1))
+ADAPT(power_spectra, BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3))
 
 const kernel KERNELS[] = {
     {"linear", "wrlnnrrrnn", run_linear},
@@ -55,9 +57,10 @@ const kernel KERNELS[] = {
     {"add_attention", "wrrnnnrn", run_add_attention},
     {"attend_text", "wrwlrnn", run_attend_text},
     {"build_screen", "rnnwwr", run_build_screen},
-    {"choose", "rnnrrrwwrrrrnnnr", run_choose},
+    {"choose", "rnnrrrwwrrrnnnr", run_choose},
     {"lstm", "wrrw", run_lstm},
     {"merge_frames", "wwrrnnn", run_merge_frames},
-    {"path_costs", "wrn", run_path_costs},
+    {"dtw", "wr", run_dtw},
+    {"power_spectra", "wrrr", run_power_spectra},
     {0},
 };
