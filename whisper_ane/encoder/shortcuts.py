@@ -29,7 +29,7 @@ SHORT_CANDIDATES = ((50, 32), (50, 64), (50, 128), (100, 128), (200, 256))
 # speech keeps. For the same work, merging a little early harms less than merging much later.
 MERGING_CANDIDATES = ((1 / 8, 0.82), (1 / 3, 0.82), (1 / 2, 0.9))
 # The decoder's mean KL against the exact window, in nats per token.
-MAX_SHORT_DIVERGENCE, MAX_MERGED_DIVERGENCE = 0.004, 0.02
+MAX_SHORT_DIVERGENCE, MAX_MERGED_DIVERGENCE = 0.003, 0.02
 
 VERSION = 3  # raise it with any change to the stored clip, the check or the packed layout
 _RECORD, _ARRAYS = "check.json", ("self_attention", "cross_attention", "run_starts")
