@@ -6,7 +6,7 @@ import sys
 from dataclasses import asdict
 
 from whisper_ane.live.utterance import Update
-from whisper_ane.output.subtitles import width_of
+from whisper_ane.text.words import width_of
 
 _DIM, _NORMAL, _CLEAR_TO_END = "\x1b[2m", "\x1b[0m", "\x1b[K"
 _COMMITTED_SHARE = 0.6  # of a terminal's line; the rest is for the tentative text

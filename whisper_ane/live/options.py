@@ -46,4 +46,5 @@ def channel_options(options: LiveOptions) -> TranscribeOptions:
     chosen["multilingual"] = bool(chosen["multilingual"])
     if chosen["condition_on_previous_text"] is None:
         chosen["condition_on_previous_text"] = not (chosen["pattern"] or chosen["choices"])
+        chosen["carry_initial_prompt"] = True  # as in a file
     return chosen

@@ -11,6 +11,10 @@ SURE_WORD = 0.9  # one window is enough for a word this likely
 # For any other, two windows must agree (LocalAgreement). The less likely it is, the more words
 # must follow it too, because they may yet explain it: (probability, words).
 SETTLING_WORDS = ((0.6, 1), (0.2, 3), (0.0, 10))
+# Where recent words were less likely than this on average, the speech is hard for the model, and
+# the search of a final window hears it much better. So words wait longer.
+HARD_SPEECH, RECENT_WORDS = 0.78, 20
+SETTLING_HARD_WORDS = ((0.9, 2), (0.7, 4), (0.0, 12))
 ENOUGH_FOR_LANGUAGE = 3.0  # of speech; before that, no word is committed in a guessed language
 
 # When does an utterance go on in a new window?
@@ -22,6 +26,9 @@ NEAR_PAUSE = 0.4  # a pause that begins this soon after a word is at its end
 SHORTEST_WORD = 0.25
 MOST_COMMITTED = 160  # tokens in one window; more would leave the decoder no room
 CUT_OFF = 1.0  # at the end of a full window, whose words are heard again
+
+# How much of the text so far is a window's prompt? More delays it. Hard speech gets none.
+PROMPT_TOKENS = 32
 
 # Did a pause end the sentence? The words on both sides are heard again, without the pause.
 BEFORE_PAUSE = 3.0

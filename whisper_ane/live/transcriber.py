@@ -1,6 +1,7 @@
 """From live audio to updates, without threads: the planner's windows go through a channel."""
 
 import copy
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -47,6 +48,7 @@ class LiveTranscriber:
         self._utterance = Utterance(pipeline.tokenizer)
         self._typist = Typist(options, pipeline.tokenizer)
         self._before_pause: pauses.Phrase | None = None  # while its mark is held back
+        self._recent: deque[float] = deque(maxlen=thresholds.RECENT_WORDS)  # their probabilities
         self._language: str | None = None  # of the last text
         # A pattern or a choice is for a whole utterance.
         self._is_constrained = pipeline.constraint is not None
@@ -86,11 +88,12 @@ class LiveTranscriber:
             step, heard = self._hear_part(window.part(0, cut), step, heard)
         is_done = window.is_final or cut is not None
         if is_done:
-            self._state = step.state
+            self._keep(step.state, heard)
 
         skipped = utterance.unheard(step.skipped) if is_done else []
         count = len(heard) if is_done else self._settled(window, step, heard)
         words, guesses = utterance.commit(heard, count, step), [each.word for each in heard[count:]]
+        self._recent += (each.probability for each in heard[:count])
         if utterance.start is None and (window.speech_seconds or words):
             utterance.start = window.offset + window.speech_start
         is_end = is_done and cut is None and utterance.start is not None
@@ -149,7 +152,20 @@ class LiveTranscriber:
             return 0
         if self._before_pause and len(heard) <= thresholds.WORDS_AFTER_PAUSE:
             return 0
-        return words_to_commit(heard[: self._utterance.count_before_gap(window, heard)])
+        before_gap = heard[: self._utterance.count_before_gap(window, heard)]
+        return words_to_commit(before_gap, self._is_hard(heard[:-1]))
+
+    def _is_hard(self, heard: Sequence[Heard]) -> bool:
+        recent = [*self._recent, *(each.probability for each in heard)][-thresholds.RECENT_WORDS :]
+        return sum(recent) < thresholds.HARD_SPEECH * len(recent)
+
+    def _keep(self, state: State, heard: Sequence[Heard]) -> None:
+        """Unless the caller chose, the prompt is short. In hard speech it would be echoed."""
+        if state.history and self._options["condition_on_previous_text"] is None:
+            state.history = (
+                [] if self._is_hard(heard) else state.history[-thresholds.PROMPT_TOKENS :]
+            )
+        self._state = state
 
     def _type(
         self, window: Window, words: list[Word], guesses: list[Word], is_end: bool

@@ -55,13 +55,12 @@ class Heard(NamedTuple):
     is_agreed: bool  # whether the window before gave the same text, up to and with it
 
 
-def words_to_commit(heard: Sequence[Heard]) -> int:
+def words_to_commit(heard: Sequence[Heard], is_hard: bool) -> int:
     """How many are final. The newest word never is: the audio may end in the middle of it."""
+    settling = thresholds.SETTLING_HARD_WORDS if is_hard else thresholds.SETTLING_WORDS
     for index, each in enumerate(heard):
         following = sum(bool(style.words_of(later.word.word)) for later in heard[index + 1 :])
-        needed = next(
-            count for least, count in thresholds.SETTLING_WORDS if each.probability >= least
-        )
+        needed = next(count for least, count in settling if each.probability >= least)
         if following < needed or not (each.is_agreed or each.probability > thresholds.SURE_WORD):
             return index
     return 0

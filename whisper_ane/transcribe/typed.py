@@ -21,6 +21,9 @@ from whisper_ane.transcribe.retiming import whole_words, with_text
 
 _PROMPT_WORDS, _PROMPT_TOKENS = 16, 32  # of the text before. Each token of a prompt takes time.
 _PROMPT_NAMES = 4
+_OPENER_RANK = (
+    3.5  # "hello" comes this much later in a vocabulary than "Hello", and "john" far more
+)
 _NEARBY = 2000  # characters on each side in which names are looked for
 
 
@@ -69,7 +72,9 @@ def is_common(tokenizer: Tokenizer, word: str) -> bool:
     """Whether a word is usually in lower case. A vocabulary has the frequent spellings first."""
     stem = regex.split("['’-]", word)[0]
     lower, upper = (tokenizer.encode(f" {each}") for each in (stem.lower(), stem.capitalize()))
-    return len(lower) < len(upper) or (len(lower) == len(upper) == 1 and lower < upper)
+    if len(lower) == len(upper) == 1:
+        return lower[0] < _OPENER_RANK * upper[0]
+    return len(lower) < len(upper)
 
 
 def _names(options: TextOptions, tokenizer: Tokenizer) -> list[str]:
