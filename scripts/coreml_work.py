@@ -59,7 +59,7 @@ class Prices:
 
     def merged(self, window: EncodedWindow) -> MergedEncoder | None:
         sizes = window.sizes
-        fitting = (each for each in self._merged if sizes is not None and len(sizes) <= each.frames)
+        fitting = (each for each in self._merged if sizes is not None and len(sizes) <= each.reach)
         return next(fitting, None)
 
     def total(self, kinds: Counter[str]) -> int:

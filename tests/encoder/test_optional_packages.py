@@ -1,5 +1,6 @@
 """The packages for merged frames and for short windows, and a model's life without them."""
 
+import bisect
 import json
 import shutil
 import zipfile
@@ -72,7 +73,9 @@ def lengths_run(faults):
     return [event["length"] for event in faults.events("predict")]
 
 
-@pytest.mark.parametrize(("left", "count"), [(FEW - 200, FEW), (FEW + 100, MANY), (1400, 1500)])
+@pytest.mark.parametrize(
+    ("left", "count"), [(FEW - 200, FEW), (FEW + 80, FEW), (MANY, MANY), (1400, 1500)]
+)
 def test_a_window_takes_the_smallest_count_that_holds_it_and_reads_as_on_the_cpu(
     faults, path, tmp_path, left, count
 ):
@@ -83,17 +86,24 @@ def test_a_window_takes_the_smallest_count_that_holds_it_and_reads_as_on_the_cpu
     network = AudioNetwork(store.open_bundle(copy).encoder_weights(kernels))
     x = network.stem(mel) + network.positional_embedding
     network.run_blocks(x, range(1), packer(kernels, network.dims.audio_heads), Control())
-    cost = next(c for c in np.geomspace(1e-4, 10, 200) if len(kernels.merge_frames(x, c)[1]) < left)
+
+    def cost_that_leaves(frames):
+        costs = np.geomspace(1e-4, 10, 100_000)
+        return costs[
+            bisect.bisect(costs, -frames, key=lambda c: -len(kernels.merge_frames(x, c)[1]))
+        ]
+
     fields = json.loads((copy / "manifest.json").read_text())
     for encoder in fields["merged_encoders"]:
-        encoder["cost"] = cost
+        encoder["cost"] = cost_that_leaves(left)
     (copy / "manifest.json").write_text(json.dumps(fields))
 
     with simulated(copy, "cpu") as model:
         found = encode(model)
     assert lengths_run(faults) == [3000, count, count]
-    expected = network.encode(mel, Control(), Merging(1, cost) if count < 1500 else None)
-    if count < 1500:
+    merging = Merging(1, cost_that_leaves(min(left, count))) if count < 1500 else None
+    expected = network.encode(mel, Control(), merging)
+    if merging:
         assert found.sizes.sum() == 1500 and abs(len(found.sizes) - len(expected.sizes)) <= 5
     else:
         assert found.is_exact

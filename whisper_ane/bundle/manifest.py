@@ -82,6 +82,14 @@ class MergedEncoder:
         return self.encoder_packages + self.cross_packages
 
     @property
+    def reach(self) -> int:
+        """A window that `cost` leaves up to so many frames is merged on, until it fits.
+
+        That harms little, and else a frame too many would cost a whole larger package.
+        """
+        return self.frames + self.frames // 10
+
+    @property
     def name(self) -> str:
         return f"windows merged to {self.frames} frames"
 

@@ -21,7 +21,7 @@ _PARTS = ("key", "value")
 # 8 s holds most dictated sentences. Each further length would be one more slow first load.
 SHORT_FRAMES = 400
 # The frames that the packages for merged windows take. Each count is one more slow first load too.
-MERGED_COUNTS = (896, 1152)
+MERGED_COUNTS = (960, 1152)
 _ROW = 32  # the ANE pads the last axis to 64 bytes, so frames up to a multiple of this are free
 
 

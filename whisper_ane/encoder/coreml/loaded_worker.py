@@ -189,9 +189,8 @@ class LoadedWorker:
         for encoder, stages in merged:
             self._load_optional(encoder, stages)
             messages, cut = to_messages(stages), len(encoder.encoder_packages)
-            choices.append(
-                {"frames": encoder.frames, "encoder": messages[:cut], "cross": messages[cut:]}
-            )
+            choice = {"encoder": messages[:cut], "cross": messages[cut:]}
+            choices.append({"frames": encoder.frames, "reach": encoder.reach, **choice})
         plan = {"first": len(full) - len(stages), "cost": encoder.cost, "gain": encoder.gain}
         with _blaming(*(encoder for encoder, _ in merged)):
             return self._run("encode_merged", mel, full, choices=choices, **plan)

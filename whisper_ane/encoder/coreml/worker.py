@@ -145,7 +145,7 @@ class Worker:
         gain: list[float] | None,
         choices: list[Message],
     ) -> Message:
-        """Merges before the stage `first`, and goes on with the first choice that has room.
+        """Merges before the stage `first`, and goes on with the first choice within reach.
 
         A window that fits none goes on unmerged.
         """
@@ -154,9 +154,11 @@ class Worker:
             x = self._predict(stage, {INPUT: x}, timings)[OUTPUT]
         with timings.measure("pack"):
             require_numbers(x)
-            frames = np.ascontiguousarray(x[0, :, 0].T)
-            frames, sizes = self._kernels.merge_frames(frames, cost, gain=gain)
-        choice = next((each for each in choices if len(sizes) <= each["frames"]), None)
+            unmerged = np.ascontiguousarray(x[0, :, 0].T)
+            frames, sizes = self._kernels.merge_frames(unmerged, cost, gain=gain)
+            choice = next((each for each in choices if len(sizes) <= each["reach"]), None)
+            if choice and len(sizes) > choice["frames"]:
+                frames, sizes = self._kernels.merge_frames(unmerged, np.inf, choice["frames"], gain)
         if choice is None:
             self._encode_and_pack(stages[first:], x, None, timings)
             return {"timings": asdict(timings)}
