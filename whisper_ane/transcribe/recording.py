@@ -10,6 +10,7 @@ from functools import partial
 
 from whisper_ane.audio import SAMPLE_RATE
 from whisper_ane.audio.buffer import AudioBuffer
+from whisper_ane.audio.crosstalk import without_crosstalk
 from whisper_ane.audio.source import Audio, Source
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import Cancelled, OptionError, WhisperAneError
@@ -85,7 +86,10 @@ class Recording:
     def _open_channel(self, source: Source, number: int | None) -> None:
         earlier = self._earlier_steps(number)
         state = copy.deepcopy(earlier[-1].state) if earlier else State()
-        audio = AudioBuffer(source.blocks(number), self.control)
+        blocks = (
+            source.blocks() if number is None else without_crosstalk(source, number, self.control)
+        )
+        audio = AudioBuffer(blocks, self.control)
         name = source.path or "audio"
         if number is not None:
             name += f" channel {number + 1}"
