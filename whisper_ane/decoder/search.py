@@ -10,7 +10,9 @@ from whisper_ane.decoder.options import AUTO, SearchOptions
 
 MOST_ROWS = 3
 CLOSE_CALL = 2.0  # nats. A row that falls further behind the best one hardly ever catches up.
-REJOINED_TOKENS = 3  # rows that end in the same tokens go on alike, so only the better one is kept
+MOST_LAG = 3
+TOKEN_BONUS = 0.4
+REJOINED_TOKENS = 2  # rows that end in the same tokens go on alike, so only the better one is kept
 
 
 class Hypothesis(NamedTuple):
@@ -115,21 +117,36 @@ class CloseCallSearch(Search):
     def advance(self, tokens: Sequence[list[int]], logprobs: Sequence[list[float]]) -> list[int]:
         rows, self.live, sources = self.live, [], []
         candidates = _ranked(rows, tokens, logprobs)
-        endings = set()
         for cost, source, token, logprob in candidates:
             if cost > candidates[0][0] + CLOSE_CALL or len(sources) == self.width:
                 break
-            ending = (*rows[source].tokens, token)[-REJOINED_TOKENS:]
             if token == self._end:
                 self.finished.append(rows[source].ended(logprob))
-            elif ending not in endings:
-                endings.add(ending)
-                self.live.append(rows[source].extended(token, logprob))
-                sources.append(source)
+                continue
+            row = rows[source].extended(token, logprob)
+            leads = [_lead(row, other) for other in self.live]
+            if all(lead is None or lead > 0 for lead in leads):
+                kept = [index for index, lead in enumerate(leads) if lead is None]
+                self.live = [*(self.live[index] for index in kept), row]
+                sources = [*(sources[index] for index in kept), source]
         if len(self.finished) < self.width:
             return sources
         self.live = []
         return []
+
+
+def _lead(row: Hypothesis, other: Hypothesis) -> float | None:
+    """How much better the first row is where the two rejoin. None while they are apart."""
+    for lag in range(MOST_LAG + 1):
+        for sign, behind, ahead in ((1, row, other), (-1, other, row)):
+            end = len(ahead.tokens) - lag
+            start = end - REJOINED_TOKENS
+            is_same = start >= 0 and ahead.tokens[start:end] == behind.tokens[-REJOINED_TOKENS:]
+            # Tokens from before the rows parted show only that one of them repeats itself.
+            if is_same and ahead.tokens[: start + 1] != behind.tokens[: start + 1]:
+                there = ahead.logprob - sum(ahead.token_logprobs[end:])
+                return sign * (behind.logprob + lag * TOKEN_BONUS - there)
+    return None
 
 
 def _ranked(
