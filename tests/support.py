@@ -65,11 +65,12 @@ def recordings(*sets):
 
 
 def fault(name):
-    """A recording of the kind that makes Whisper go wrong, with its true text."""
+    """A recording of the kind that makes Whisper go wrong, with its true text if known."""
     path = speech_set.FOLDER.parent / "faults" / f"{name}.flac"
     if not path.exists():
         missing(f"{path} is absent: it belongs beside the speech set (see docs/accuracy.md)")
-    return path, path.with_suffix(".txt").read_text(encoding="utf-8").strip()
+    text = path.with_suffix(".txt")
+    return path, text.read_text(encoding="utf-8").strip() if text.exists() else None
 
 
 def missing(reason):

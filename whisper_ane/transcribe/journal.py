@@ -35,6 +35,7 @@ class State(msgspec.Struct):
     # Until the language is settled: each candidate's score, and the seconds of speech behind them.
     language_scores: dict[str, float] = {}
     language_seconds: float = 0.0
+    latest_language: str | None = None  # differs from `language` after a change
     languages_heard: list[str] = []  # beyond doubt, with `multilingual`
     first_text: list[int] = msgspec.field(default_factory=list, name="opening")  # shows the style
     first_language: str | None = msgspec.field(default=None, name="opening_language")
@@ -113,7 +114,7 @@ class Journal:
 
     def _write(self, line: bytes) -> None:
         data = line if self._valid_bytes else self._header + line
-        with writing(self._path), self._path.open("ab") as file:
+        with writing(self._path), open(self._path, "ab", opener=_private) as file:
             file.truncate(self._valid_bytes)
             file.write(data)
             file.flush()
@@ -122,6 +123,11 @@ class Journal:
 
     def discard(self) -> None:
         remove(self._path)
+
+
+def _private(path: str, flags: int) -> int:
+    """The diarizer's checkpoints describe people's voices."""
+    return os.open(path, flags, 0o600)
 
 
 def _header(key: str) -> bytes:
