@@ -3,6 +3,7 @@
 import json
 import logging
 from dataclasses import replace
+from itertools import groupby
 
 import jiwer
 import numpy as np
@@ -23,7 +24,7 @@ from tests.support import (
     recordings,
     words,
 )
-from whisper_ane import load_audio, render
+from whisper_ane import OptionError, load_audio, render
 from whisper_ane.bundle.stock import is_turbo
 from whisper_ane.decoder import decoding
 from whisper_ane.transcribe import style
@@ -73,8 +74,70 @@ def test_each_sentence_is_in_its_own_language(base):
     assert share_found(truth, result.text) >= 0.85
 
 
+def test_a_change_of_language_is_followed(base):
+    result = base.transcribe(fault("language_change")[0])
+    assert result.language == "en"
+    assert all(s.language == ("en" if s.start < 75 else "de") for s in result.segments)
+    assert "absolute Mehrheit" in result.text and "Zustand des Patienten" in result.text
+
+
+def test_a_change_inside_a_window_is_followed_unless_one_language_is_asked_for(base):
+    german = load_audio(fault("language_change")[0])[79 * RATE : 87 * RATE]
+    audio = join(TRAIN, 0.5, WEATHER, german, TRAIN)
+    result = base.transcribe(audio)
+    assert [code for code, _ in groupby(s.language for s in result.segments)] == ["en", "de", "en"]
+    assert "absolute Mehrheit" in result.text and words(result.text)[-5:] == TRAIN_WORDS[-5:]
+    assert {s.language for s in base.transcribe(audio, multilingual=False).segments} == {None}
+
+
+def test_an_accent_is_no_change_of_language(base):
+    audio = join(*(p for item in recordings("accented")[::10] for p in (load_audio(item.path), 1)))
+    assert {segment.language for segment in base.transcribe(audio).segments} == {"en"}
+
+
 def test_a_sentence_that_is_said_five_times(base):
     assert base.transcribe(fault("repeats")[0]).text.count("the picture was gone") == 5
+
+
+@pytest.mark.parametrize(("index", "pause"), [(3, 0.3), (21, 1), (47, 6)])
+def test_other_speakers_who_say_a_sentence_five_times(base, index, pause):
+    audio = load_audio(recordings("timed")[index].path)
+    once = words(base.transcribe(audio, language="en").text)
+    found = words(base.transcribe(join(*[audio, pause] * 5), language="en").text)
+    assert jiwer.wer(" ".join(once * 5), " ".join(found)) < 0.1
+
+
+def test_one_faint_word_that_the_detector_misses(base):
+    assert words(base.transcribe(fault("one_word")[0]).text) == ["okay"]
+
+
+def test_a_short_sung_phrase_gives_text_or_a_skip(base):
+    item = recordings("songs")[0]
+    start = round(item.words[0][0] * RATE)
+    result = base.transcribe(join(4, load_audio(item.path)[start : start + RATE * 3 // 2], 4))
+    assert any(each.start < 5 < each.end for each in [*result.segments, *result.skipped])
+
+
+def recording_named(part, name):
+    return next(item for item in recordings(name) if part in item.path)
+
+
+def test_sentences_that_the_decoder_jumps_over_are_heard(base):
+    result = base.transcribe(recording_named("4f179504", "calls").path, language="en")
+    assert "would you like to" in result.text and "repeat that for me" in result.text
+    assert "great day" in result.text or any(each.end > 40 for each in result.skipped)
+
+
+def test_no_subtitler_s_credit_replaces_speech(base):
+    item = recording_named("ru_18943821", "languages")
+    text = base.transcribe(item.path, language="ru").text
+    assert jiwer.cer(normalize(item.text), normalize(text)) < 0.2 and "убтитр" not in text
+
+
+def test_what_leaks_between_channels_is_said_once(base):
+    result = base.transcribe(fault("channel_bleed")[0], channels="separate")
+    assert [segment.channel for segment in result.segments] == [1, 2] * 3
+    assert len({segment.text for segment in result.segments}) == 6
 
 
 @pytest.mark.parametrize(
@@ -104,15 +167,14 @@ def test_hotwords_mend_rare_names(base):
 
 
 def test_songs_are_heard_and_the_rest_is_named(base):
-    dropped = total = 0
+    dropped = 0
     for item in recordings("songs"):
         result = base.transcribe(item.path, language=item.language)
         dropped += compare(item.text, result.text).deletions
-        total += len(normalize(item.text).split())
         stretches = [*result.segments, *result.skipped]
         named = [any(s.start - 2 <= at <= s.end + 2 for s in stretches) for at, *_ in item.words]
         assert np.mean(named) >= 0.97
-    assert dropped / total <= 0.14
+    assert dropped <= 53  # of 735
 
 
 def test_noise_is_listed_as_skipped_and_silence_is_not(base, caplog):
@@ -147,10 +209,10 @@ def test_a_model_that_drops_its_style_without_a_prompt_keeps_it(tiny, monkeypatc
     assert result == tiny.transcribe(audio, language="en", batch_size=1)
 
 
-def test_translating_with_turbo_warns(tiny, monkeypatch, caplog):
+def test_turbo_refuses_to_translate_before_any_work(tiny, monkeypatch):
     turbo = {"n_audio_state": 1280, "n_audio_head": 20, "n_text_head": 20}
     turbo |= {"n_vocab": 51866, "n_text_state": 1280, "n_text_layer": 4}
     assert is_turbo(replace(tiny.dimensions, **turbo)) and not is_turbo(tiny.dimensions)
     monkeypatch.setattr(decoding, "is_turbo", lambda dimensions: True)
-    tiny.transcribe(THANKS, task="translate")
-    assert caplog.text.count("not trained to translate") == 1
+    with pytest.raises(OptionError, match="not trained to translate"):
+        tiny.segments("missing.wav", task="translate")

@@ -207,8 +207,9 @@ def test_separate_channels_are_labelled_and_merged_in_time(tiny):
 @pytest.mark.parametrize(
     ("options", "second_prompt"),
     [
-        ({}, ["hello"]),
-        ({"carry_initial_prompt": True}, ["hello"]),
+        ({}, ["hello", *TRAIN_WORDS]),
+        ({"beam_size": 1}, ["hello"]),
+        ({"condition_on_previous_text": False}, ["hello"]),
         ({"condition_on_previous_text": True}, ["hello", *TRAIN_WORDS]),
     ],
 )

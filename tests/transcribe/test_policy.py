@@ -91,6 +91,7 @@ def test_a_short_window_may_repeat_itself_as_fast_as_people_speak():
     [
         (window(speech=0, variation=0.3), said(), "noise"),
         (window(speech=0), said("Thanks for watching!", -0.2), "no speech"),
+        (window(speech=0.3), said("Thank you.", -0.2, no_speech=1e-9), "no speech"),
         (window(speech=0), said(logprob=-1.7), "no speech"),
         (window(speech=0.6), said("Thank you.", no_speech=0.7), "no speech"),
         (window(), said(logprob=-1.2, no_speech=0.7), "no speech"),
@@ -102,8 +103,12 @@ def test_what_is_skipped(evidence, result, reason):
 
 @pytest.mark.parametrize(
     ("evidence", "result"),
-    [(window(speech=0), said(logprob=-0.6)), (window(1), said("Thank you.", -0.9, 0.7))],
-    ids=["only the decoder hears it", "only the detector is sure"],
+    [
+        (window(speech=0), said(logprob=-0.6)),
+        (window(1), said("Thank you.", -0.9, 0.7)),
+        (window(1, speech=0.3), said("Okay.", -0.3, 0.3)),
+    ],
+    ids=["only the decoder hears it", "only the detector is sure", "a hint and a sure word"],
 )
 def test_either_witness_can_be_enough(evidence, result):
     assert isinstance(outcome(policy(), evidence, result), Accept)
@@ -132,6 +137,35 @@ def test_a_sentence_that_was_jumped_over_gets_a_window():
     assert judge(evidence, [(0, 8, 30), (13, 20, 30)], -0.2).parts == [(8, evidence.duration)]
     assert judge(evidence, [(0, 8, 30), (8, 20, 6)], -0.2).parts == [(8, evidence.duration)]
     assert len(judge(evidence, [(0, 20, 6)], -0.2).parts) == 2
+
+
+def test_speech_between_words_gets_a_window_and_a_hesitation_does_not():
+    speech = np.ones(chunks(20))
+    speech[chunks(8) : chunks(11)] = 0
+    words = [(0.2, 3), (3.7, 8), (14, 20)]
+    ((start, end),) = policy().find_gaps(window(20, speech), words).parts
+    assert 10.4 < start < 11 and end == 14
+    assert policy().find_gaps(window(20, speech), [*words[:2], (11, 20)]) is None
+
+
+@pytest.mark.parametrize(
+    ("result", "kept", "reason"),
+    [
+        (said(), True, None),
+        (said("Um."), False, None),
+        (said(logprob=-1.5), False, "not understood"),
+    ],
+)
+def test_a_short_gap_gets_one_attempt(result, kept, reason):
+    _, last = verdicts(policy(), window(2, is_part=True, is_gap=True), result)
+    assert isinstance(last, Accept) if kept else last.reason == reason
+
+
+def test_only_whole_windows_of_clear_speech_see_the_text_before():
+    def shows(evidence):
+        return policy().judge(evidence, []).settings.show_previous
+
+    assert shows(window()) and not shows(window(is_part=True)) and not shows(window(speech=0.6))
 
 
 def test_committed_text_is_never_split_away_from_its_speech():
@@ -199,3 +233,13 @@ def test_speech_after_the_text_is_tried_again_or_reported(evidence, share):
     verdict = policy().judge_coverage(evidence, Coverage([(0, end, 200)], end, -0.2))
     assert_ends(verdict, evidence)
     assert verdict is not None or (1 - share) * evidence.duration < 0.85
+
+
+@given(windows, st.lists(st.floats(0, 1), min_size=2, max_size=8))
+def test_gaps_lie_between_the_words_and_are_shorter_than_their_window(evidence, shares):
+    edges = [share * evidence.duration for share in sorted(shares)]
+    words = list(zip(edges[::2], edges[1::2], strict=False))
+    split = policy().find_gaps(evidence, words)
+    for start, end in split.parts if split else ():
+        assert 0 < end - start < evidence.duration
+        assert all(end <= first or last <= start for first, last in words)

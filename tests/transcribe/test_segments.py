@@ -13,10 +13,10 @@ from whisper_ane.bundle.description import SpecialTokens
 from whisper_ane.decoder.alignment import token_onsets
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.kernels import Kernels
-from whisper_ane.transcribe.options import transcribe_options
+from whisper_ane.text.words import split_words
 from whisper_ane.transcribe.segments import put_in_order, read_segments, without_loop
+from whisper_ane.transcribe.sentences import cut_by_words, mend_jumps
 from whisper_ane.transcribe.window import Window
-from whisper_ane.transcribe.words import attach_punctuation, end_of_token
 
 SPECIAL = SpecialTokens.stock(51865)
 TOKENIZER = Tokenizer([bytes([byte]) for byte in range(256)], SPECIAL)
@@ -74,14 +74,38 @@ def test_onsets_are_where_the_attention_peaks(steps):
     np.testing.assert_allclose(token_onsets(attention, Kernels()), peaks / 50, atol=0.021)
 
 
-def test_a_word_ends_at_the_next_one_or_at_a_pause():
-    power = np.float32([1] * 20 + [1e-6] * 5 + [1] * 10 + [1e-6] * 50)
-    assert end_of_token(power, 0, 0.6) == 0.6
-    assert end_of_token(power, 0, 1.6) == pytest.approx(0.72)
+def sentence_cuts(text, starts, gaps=()):
+    (whole,) = read_segments(decoded(text), Window(0, silence(30)), TOKENIZER).segments
+    whole["words"] = [
+        Word(word, start, start + 0.3, 1)
+        for word, start in zip(split_words(text), starts, strict=False)
+    ]
+    return whole, cut_by_words(whole, gaps, TOKENIZER)
 
 
-def test_marks_join_their_words_without_their_times():
-    texts = [" (", "yes", ")", ",", " no"]
-    words = [Word(text, at, at + 1, 1) for at, text in enumerate(texts)]
-    joined = attach_punctuation(words, transcribe_options({}))
-    assert [(w.word, w.start, w.end) for w in joined] == [(" (yes),", 1, 2), (" no", 4, 5)]
+def test_segments_end_at_sentences_pauses_and_gaps():
+    starts = [0, 0.3, 0.6, 0.9, 1.2, 1.5, 3, 3.3, 4, 4.3]
+    _, found = sentence_cuts(" Ask Dr. Who now. I think so then we go", starts, gaps=[3.8])
+    assert [s.text for s in found] == [" Ask Dr. Who now.", " I think", " so then", " we go"]
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([" so", " Grüße,", " End.", "好。", "雨"]), st.floats(0.3, 2))
+    )
+)
+def test_cutting_keeps_every_word_and_token_in_short_segments(spoken):
+    text = " And" + "".join(word for word, _ in spoken)
+    whole, found = sentence_cuts(text, np.cumsum([0, *(step for _, step in spoken)]))
+    assert "".join(s.text for s in found) == text
+    assert [token for s in found for token in s.tokens] == whole.tokens
+    for segment in found:
+        assert TOKENIZER.decode(segment.tokens) == segment.text
+        assert len(segment.token_logprobs) == len(segment.tokens)
+        assert segment.end - segment.start <= 8 and len(segment.text) <= 100
+
+
+def test_a_first_word_follows_its_sentence_over_speech_that_was_jumped():
+    words = [Word(" Done.", 0, 0.5, 1), Word(" Thank", 0.6, 2.1, 1), Word(" you", 6, 7.5, 1)]
+    mend_jumps(words, Window(0, silence(12), np.ones(375, np.float32)))
+    assert words[0].end == 0.5 and 5.5 < words[1].start < words[1].end == 6 and words[2].end < 6.6

@@ -18,10 +18,14 @@ def test_a_word_lasts_until_the_next_or_until_a_pause():
 
 
 def test_marks_join_their_word_without_changing_its_time():
-    texts = [" (", "so", ",", " yes", ")"]
+    texts = [" (", "so", ",", " yes", ")", ".", " At", " 9", ".", "30", " or", " 1", ",", "000"]
     words = [Word(text, start, start + 1, 1) for start, text in enumerate(texts)]
     joined = attach_punctuation(words, transcribe_options({}))
-    assert [(w.word, w.start, w.end) for w in joined] == [(" (so,", 1, 2), (" yes)", 3, 4)]
+    assert [(w.word, w.start, w.end) for w in joined[:2]] == [(" (so,", 1, 2), (" yes).", 3, 4)]
+    assert [(w.word, w.start, w.end) for w in joined[3::2]] == [
+        (" 9.30", 7, 10),
+        (" 1,000", 11, 14),
+    ]
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ import logging
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import WhisperAneError
@@ -20,9 +21,9 @@ from whisper_ane.transcribe import language
 from whisper_ane.transcribe.constrained import DOES_NOT_FIT
 from whisper_ane.transcribe.engine import Pipeline
 from whisper_ane.transcribe.journal import State, Step
-from whisper_ane.transcribe.planners import Planner
+from whisper_ane.transcribe.planners import Planner, sentence_edges
 from whisper_ane.transcribe.results import Segment, Skipped
-from whisper_ane.transcribe.segments import cut_by_words, put_in_order, read_attempt
+from whisper_ane.transcribe.segments import join_parts, put_in_order, read_attempt
 from whisper_ane.transcribe.verdicts import (
     Accept,
     Attempt,
@@ -82,6 +83,7 @@ class Channel:
         self._on_step = on_step
         self._tasks: deque[WindowTask] = deque()
         self._step = Step([], state, [])  # what the parts of the first planned window have given
+        self._latest_language = state.latest_language  # of the windows under way too
         if len(pipeline.languages) == 1:
             state.language = pipeline.languages[0]
 
@@ -112,11 +114,11 @@ class Channel:
             )
 
     def request(self, task: WindowTask) -> Request:
+        spoken = self._language_of(task)
         window, state, pipeline = task.window, self.state, self._pipeline
         prefix = [*pipeline.decoder.prefix] if state.history is None else []
-        encoded, spoken = self._encode(task), self._language_of(task)
         task.request = Request(
-            encoded,
+            self._encode(task),
             spoken,
             pipeline.prompter.prompt(state, task.settings, spoken, window),
             [*prefix, *window.earlier.committed],
@@ -170,6 +172,7 @@ class Channel:
             window.levels,
             window.ends_in_pause,
             window.is_final,
+            window.is_part,
             window.is_gap,
         )
         if window.earlier.committed:  # its text is only the end of a sentence, and shows no style
@@ -191,8 +194,10 @@ class Channel:
     # The language
 
     def _language_of(self, task: WindowTask) -> str:
-        if task.window.earlier.language:
-            return task.window.earlier.language
+        if self._pipeline.follows_language and not task.window.language:
+            self._follow_language(task)
+        if known := task.window.earlier.language or task.window.language:
+            return known
         if not self._options["multilingual"]:
             return self.state.language or language.winner(self._votes())
         # One sentence is little to go by, so the languages around it settle a doubt.
@@ -202,6 +207,26 @@ class Channel:
         around = self._first_tasks(self._tasks.index(task) + 1 + language.MAX_VOTERS)
         voters = [other for other in around if other.can_vote and other.window is other.planned]
         return language.winner(own, favoured=language.heard(self.state, self._poll(voters)))
+
+    def _follow_language(self, task: WindowTask) -> None:
+        """Gives a window its language. If that changes inside it, it becomes several windows."""
+        window, (own,) = task.window, self._poll([task])
+        current = self._latest_language or self.state.language or language.winner(self._votes())
+        edges, votes = [0.0, window.duration], [own]
+        if language.may_be_mixed(own) and len(edges := sentence_edges(window)) > 2:
+            votes = self._poll([self._new_task(window.part(*s), window) for s in pairwise(edges)])
+        codes = language.follow(current, votes)
+        firsts = [at for at, code in enumerate(codes) if not at or code != codes[at - 1]]
+        task.window = replace(window, language=codes[0])
+        if len(firsts) > 1:
+            task.window, *others = (
+                replace(window.part(edges[first], edges[stop]), language=codes[first])
+                for first, stop in pairwise([*firsts, len(codes)])
+            )
+            task.encoded, after = None, self._tasks.index(task) + 1
+            for part in reversed(others):
+                self._tasks.insert(after, self._new_task(part, task.planned))
+        self._latest_language = codes[-1]
 
     def _first_tasks(self, count: int) -> list[WindowTask]:
         while len(self._tasks) < count and self._plan():
@@ -232,17 +257,19 @@ class Channel:
     def _count_vote(self, task: WindowTask, spoken: str | None) -> None:
         """For a finished window. `spoken` is None if it gave no text."""
         state, is_multilingual = self.state, self._options["multilingual"]
+        if state.language is None and spoken and task.window.language:
+            self._poll([task])  # a part takes its language from the whole, and has not voted yet
         if state.language is not None or task.vote is None:
             return
         if is_multilingual and task.window is task.planned:
             state.languages_heard = sorted(language.heard(state, [task.vote]))
         if spoken is None:
             return
-        if is_multilingual or self._votes().seconds < language.ENOUGH_SPEECH:
+        if is_multilingual or (around := self._votes()).seconds < language.ENOUGH_SPEECH:
             votes = language.total([language.earlier_votes(state), task.vote])
             state.language_scores, state.language_seconds = votes
         else:
-            state.language, state.language_scores = spoken, {}
+            state.language, state.language_scores = language.winner(around), {}
 
     # Acting on verdicts
 
@@ -262,7 +289,7 @@ class Channel:
             if not self._tasks or self._tasks[0].planned is not task.planned:
                 self.state.position = self._planner.position_after(task.planned, covered)
                 encoded = None if window.is_final else task.encoded
-                self._step.segments.sort(key=lambda segment: segment.start)
+                join_parts(self._step.segments)
                 step = self._step._replace(state=copy.deepcopy(self.state), encoded=encoded)
                 if self._on_step:
                     self._on_step(step)
@@ -276,6 +303,8 @@ class Channel:
             self.state.compute_units.append(units)
         if task.encoded and task.encoded.encoder not in self.state.encoders:
             self.state.encoders.append(task.encoded.encoder)
+        if task.request:
+            self._pipeline.prompter.remember_language(self.state, task.request.language)
         if isinstance(task.verdict, Accept):
             heard = task.verdict.attempt.result
             if result := self._as_asked(task, heard):
@@ -306,25 +335,16 @@ class Channel:
     def _accept(self, task: WindowTask, result: DecodingResult) -> Split | Skip | None:
         assert task.request
         window, options, last_speech = task.window, self._options, self.state.last_speech
-        segments, coverage = read_attempt(
-            result, task.request, window, self._pipeline, self.control
+        segments, rest = read_attempt(
+            result, task.request, window, self._evidence(window), self._pipeline, self.control
         )
-        rest = None  # a fitted text stands for its whole window
-        if not self._pipeline.constraint:
-            rest = self._policy.judge_coverage(self._evidence(window), coverage)
         if rest:
             self._log(window, rest)
-        if coverage.is_by_word:
-            gaps = rest.parts if isinstance(rest, Split) else []
-            starts = [window.offset + start for start, _ in gaps]
-            segments = cut_by_words(segments[0], starts, self._pipeline)
-        elif isinstance(rest, Split) and rest.parts[0][0] != coverage.end:
-            segments = segments[: sum(end <= rest.parts[0][0] for _, end, _ in coverage.spans)]
         end = window.offset + window.duration
         put_in_order(segments, window.offset + window.speech_start, end)
         if (silence := options["hallucination_silence_threshold"]) is not None:
             segments = drop_hallucinations(segments, silence, last_speech, end)
-        if options["multilingual"]:
+        if options["multilingual"] or self._pipeline.follows_language:
             for segment in segments:
                 segment["language"] = result.language
 

@@ -20,7 +20,7 @@ from whisper_ane.speakers.diarizer import Diarizer
 from whisper_ane.speakers.models import find_embedding_model
 from whisper_ane.transcribe.constrained import constraint_of
 from whisper_ane.transcribe.hotwords import Hotwords
-from whisper_ane.transcribe.options import TranscribeOptions
+from whisper_ane.transcribe.options import TranscribeOptions, cuts_by_words
 from whisper_ane.transcribe.planners import DetectSpeech
 from whisper_ane.transcribe.policy import Policy
 from whisper_ane.transcribe.prompts import Prompter
@@ -129,12 +129,14 @@ class Pipeline:
         self.control = Control(cancel=cancel)  # times the decoder, whose batches span channels
         asked = BatchDecoder(engine.decoder, options, self.control)
         self._waiting = Control(on_progress, cancel)
-        self.cuts_by_words = options["vad"] and options["without_timestamps"] is None
+        self.cuts_by_words = cuts_by_words(options)
         self.policy = Policy(options)
         self.hotwords = Hotwords(options["hotwords"] or ())
         self.constraint = constraint_of(options)
-        self.prompter = Prompter(asked, options, is_sequential=not options["vad"])
+        self.prompter = Prompter(asked, options)
         self.tokenizer, self.languages = asked.tokenizer, asked.languages
+        may_change = options["vad"] and len(self.languages) != 1 and not self.constraint
+        self.follows_language = may_change and options["multilingual"] is None
         self.diarizer = None
         if options["diarize"]:  # now, so that a missing extra or model shows before any long work
             self.diarizer = engine.diarizer(options["speaker_model"], self._waiting)

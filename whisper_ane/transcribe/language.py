@@ -1,5 +1,6 @@
-"""Deciding a recording's language from several windows."""
+"""Deciding a recording's language from several windows, and noticing when it changes."""
 
+import heapq
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -23,6 +24,8 @@ ENOUGH_SPEECH = 60.0  # seconds that settle the language
 _LEAST_PROBABILITY = 1e-5  # so that no single window can rule a language out
 _SURE, _SURE_SECONDS = 0.85, 1.5  # the probability and the speech that leave no doubt
 _FAVOUR = 30  # a language that was heard nearby is this many times as likely
+_RIVAL = 0.02  # five seconds of a second language give it this probability in a full window
+_CHANGE = 12.0  # what a change costs in score: about two seconds that are surely another language
 
 
 class Vote(NamedTuple):
@@ -69,6 +72,26 @@ def sure_winner(one: Vote) -> str | None:
 def heard(state: State, votes: Iterable[Vote]) -> set[str]:
     """The languages that were spoken beyond doubt."""
     return {*state.languages_heard, *filter(None, map(sure_winner, votes))}
+
+
+def may_be_mixed(one: Vote) -> bool:
+    _, rival = heapq.nlargest(2, one.scores.values())
+    return one.seconds >= 2 * _SURE_SECONDS and rival >= one.seconds * math.log(_RIVAL)
+
+
+def follow(current: str, votes: Sequence[Vote]) -> list[str]:
+    """A language for each vote: the likeliest sequence, if each change has a cost."""
+    candidates = sorted({current, *filter(None, map(sure_winner, votes))})
+    paths: list[tuple[float, list[str]]] = [(0.0, [current])]
+    for one in votes:
+        paths = [
+            max(
+                (score + one.scores[code] - _CHANGE * (code != codes[-1]), [*codes, code])
+                for score, codes in paths
+            )
+            for code in candidates
+        ]
+    return max(paths)[1][1:]
 
 
 def probabilities_in_recording(

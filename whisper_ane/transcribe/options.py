@@ -91,7 +91,7 @@ class WindowOptions(SearchOptions, TextOptions, total=False):
     ]
     condition_on_previous_text: Annotated[
         bool | None,
-        Option(None, Switch(), "prompt each window with the text before it (on without vad)"),
+        Option(None, Switch(), "on, a window sees all the text before it that fits; off, none"),
     ]
     pattern: Annotated[
         str | re.Pattern[str] | None,
@@ -102,8 +102,8 @@ class WindowOptions(SearchOptions, TextOptions, total=False):
         Option(None, Phrases(), "phrases of which the text must be one, or be empty"),
     ]
     multilingual: Annotated[
-        bool,
-        Option(False, Switch(), "detect the language of each sentence"),
+        bool | None,
+        Option(None, Switch(), "on, any sentence may change the language; off, none does"),
     ]
     short_windows: Annotated[
         bool,
@@ -229,6 +229,11 @@ def _check_speaker_options(options: TranscribeOptions) -> None:
 
 def _needs(option: str, switch: str) -> OptionError:
     return OptionError("%s needs %s. Turn it on.", Keyword(option), Keyword(switch))
+
+
+def cuts_by_words(options: TranscribeOptions) -> bool:
+    """Whether word times cut the segments and show what was missed, in place of timestamps."""
+    return options["vad"] and options["without_timestamps"] is None
 
 
 def temperatures(options: WindowOptions) -> list[float]:

@@ -12,9 +12,9 @@ from whisper_ane.audio.buffer import AudioBuffer
 from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.mel import HOP
 from whisper_ane.audio.silero import CHUNK
-from whisper_ane.audio.vad import PAUSE, SOUND, SPEECH, chunks, runs
+from whisper_ane.audio.vad import CHUNK_SECONDS, PAUSE, SOUND, SPEECH, chunks, runs
 from whisper_ane.kernels.operands import Floats
-from whisper_ane.transcribe.window import Window
+from whisper_ane.transcribe.window import HINT, Window
 
 DetectSpeech = Callable[[Floats], Floats]  # a stream's next samples to a probability per chunk
 
@@ -22,7 +22,9 @@ MARGIN = chunks(0.5)  # kept on both sides of speech
 WINDOW_CHUNKS = WINDOW_SAMPLES // CHUNK
 LONG_GAP = chunks(3)  # ends a window, because the decoder invents text over long gaps
 SENTENCE_GAP = chunks(0.7)  # long enough for a change of speaker
-_SOME_SOUND = chunks(2)  # less could not hold the few words that show sound to be speech
+_SOME_SOUND, _ONE_WORD = chunks(2), chunks(0.2)
+_FULL_ENOUGH = chunks(15)  # a full window is cut after this
+_BREATH = chunks(0.3)
 _GOOD_PAUSE = chunks(0.6)  # a longer pause is no safer to cut in
 _SCAN_SAMPLES = 16 * SAMPLE_RATE  # how much goes to the speech detector at once
 
@@ -132,8 +134,12 @@ class PausePlanner(_RecordingPlanner):
             self._position = (first + length) * CHUNK
             samples = self._audio.read(start, min(self._position, end))
             window = Window(start, samples, ahead[:length])
-            if not gap or (gap >= _SOME_SOUND and (window.levels > SOUND).sum() >= _SOME_SOUND):
+            if not gap:
                 return window
+            # A short wait before speech holds a breath or a key's click, and is not worth a window.
+            if (gap >= _SOME_SOUND or gap == len(ahead)) and (heard := _worth_hearing(window)):
+                self._position = self.position_after(heard, heard.duration)
+                return heard
         return None
 
     def _speech(self, first: int, last: int) -> Floats:
@@ -149,6 +155,17 @@ class PausePlanner(_RecordingPlanner):
             self._ended = len(samples) < _SCAN_SAMPLES
             found = self._detect_speech(np.pad(samples, (0, -len(samples) % CHUNK)))
             self._known = np.concatenate([self._known, found])
+
+
+def _worth_hearing(gap: Window) -> Window | None:
+    """The part of a stretch without detected speech that may hold words all the same."""
+    is_sound, is_hint = gap.levels > SOUND, gap.speech[: len(gap.levels)] > HINT
+    if is_sound.sum() >= _SOME_SOUND:
+        return gap
+    if is_sound.sum() < _ONE_WORD and not is_hint.any():
+        return None
+    heard = np.flatnonzero(is_sound | is_hint).tolist()
+    return gap.part(max(0, heard[0] - MARGIN) * CHUNK_SECONDS, (heard[-1] + MARGIN) * CHUNK_SECONDS)
 
 
 def _leading_gap(speech: Floats) -> int:
@@ -167,7 +184,17 @@ def _window_length(speech: Floats, ending_gap: int) -> int:
             return begin + min(2 * MARGIN, (end - begin) // 2)
     if len(speech) <= WINDOW_CHUNKS:
         return len(speech)
-    return best_cut(speech[:WINDOW_CHUNKS], earliest=WINDOW_CHUNKS // 2)
+    return best_cut(speech[:WINDOW_CHUNKS], earliest=_FULL_ENOUGH)
+
+
+def sentence_edges(window: Window) -> list[float]:
+    """The seconds at which a window begins, pauses between stretches of speech, and ends."""
+    is_speech, cuts = window.speech > SPEECH, [0]
+    for begin, end in runs(window.speech < PAUSE):
+        sides = is_speech[cuts[-1] : begin].sum(), is_speech[end:].sum()
+        if end - begin >= _BREATH and min(sides) >= _SOME_SOUND:
+            cuts.append((begin + end) // 2)
+    return [*(cut * CHUNK_SECONDS for cut in cuts), window.duration]
 
 
 def best_cut(speech: Floats, earliest: int) -> int:

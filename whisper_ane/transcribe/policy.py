@@ -26,6 +26,7 @@ from whisper_ane.transcribe.verdicts import (
     Split,
     Verdict,
 )
+from whisper_ane.transcribe.window import HINT
 
 # Why a stretch can be in `Result.skipped`, and what a user can do if there was speech in it.
 NOISE, NO_SPEECH, NOT_UNDERSTOOD = "noise", "no speech", "not understood"
@@ -47,6 +48,9 @@ DOUBTFUL_LOGPROB = -0.7  # less likely text is not believed over doubtful speech
 # the detector hears nothing, it takes this many different words, this likely.
 CONVINCING_WORDS, CONVINCING_LOGPROB = 5, -0.85
 PROMISING_LOGPROB = -1.25  # with that many words, its halves deserve a try
+# With a hint from the detector even one word is believed, if it is this likely and the chance of no
+# speech lies in this range. Turbo's lies below it over noise too, and so says nothing.
+SURE_LOGPROB, SURE_NO_SPEECH = -0.5, (1e-4, 0.4)
 SURE_OF_SPEECH = 0.2  # they do too when the text repeats, and no speech is less likely than this
 
 # Is it a loop, or was it really said again and again?
@@ -60,7 +64,11 @@ SLOWEST_SPEECH, USUAL_SPEECH = 1.8, 3.0  # tokens per second. Doubtful text must
 MISSED_SOUND = 4.0  # seconds after the text, in a window that the detector doubts
 SHORTEST_ADVANCE = 0.5  # seconds by which a window must move on, so that splitting ends
 
-GAP_LEVEL, GAP_SPEECH, GAP_WORDS = 0.5, 1.0, 3
+
+# Is there a sentence in a gap between words? Most short gaps hold "um", or a neighbour's edge.
+GAP_SPEECH, GAP_MARGIN = 1.0, 0.5  # seconds of speech that earn a window, and kept around them
+SHORT_GAP = 4.0  # seconds of speech. Less gets one attempt, which must be this good:
+GAP_WORDS, GAP_LOGPROB = 3, -0.8
 
 # Can the text be better?
 BARE_WORDS, LONGEST_CLAUSE = 8, 40  # this many words without any style, or without a mark
@@ -80,19 +88,8 @@ class Policy:
         if not attempts:
             return self._begin(evidence)
         latest = attempts[-1]
-        if (
-            evidence.is_gap
-            and seconds_of(evidence.speech > SPEECH) < 4
-            and _is_certain_speech(evidence)
-        ):
-            result = latest.result
-            if (
-                len(set(style.words_of(result.text))) >= GAP_WORDS
-                and result.avg_logprob >= -0.8
-                and not self._is_repetitive(result)
-            ):
-                return Accept(latest, "the gap holds words")
-            return Skip(None, "the gap holds only a hesitation")
+        if evidence.is_gap and 0 < seconds_of(evidence.speech > SPEECH) < SHORT_GAP:
+            return self._judge_short_gap(latest)
         if latest.settings.show_style:
             return self._choose(evidence, attempts[-2], latest)
         fault = self._repetition(evidence, latest.result) or self._unlikeliness(latest.result)
@@ -118,20 +115,29 @@ class Policy:
         """What becomes of the part of a window that its accepted text does not cover."""
         if not evidence.is_final:
             return None
-        if coverage.is_by_word:
-            return self._gaps(evidence, coverage)
         rest = self._jump(evidence, coverage) or self._early_end(evidence, coverage.end)
         if coverage.spans or evidence.has_committed_text or isinstance(rest, Split):
             return rest
         return Skip(NOT_UNDERSTOOD, "the decoder gave no text")
 
-    def _gaps(self, evidence: Evidence, coverage: Coverage) -> Split | Skip | None:
-        """Finds speech that lies between the words, or before or after them."""
-        edges = [0.0, *(edge for span in coverage.spans for edge in span[:2]), evidence.duration]
-        between = list(zip(edges[::2], edges[1::2], strict=True))[coverage.follows_prefix :]
+    def find_gaps(self, evidence: Evidence, words: Sequence[Span]) -> Split | None:
+        """The speech that lies between the words of an accepted text, or before or after them."""
+        ends, starts = [0.0, *(end for _, end in words)], [start for start, _ in words]
+        # Each gap is shorter than its window, so that splitting ends.
+        ends[-1] = max(ends[-1], SHORTEST_ADVANCE)
+        starts[0] = min(starts[0], evidence.duration - SHORTEST_ADVANCE)
+        between = zip(ends, [*starts, evidence.duration], strict=True)
         gaps = [gap for span in between if (gap := _missed(evidence, *span))]
-        gaps = [gap for gap in gaps if gap[1] - gap[0] <= evidence.duration - SHORTEST_ADVANCE]
+        gaps = [gap for gap in gaps if gap[1] - gap[0] < evidence.duration - CHUNK_SECONDS]
         return Split(gaps, "no word lies there", are_gaps=True) if gaps else None
+
+    def _judge_short_gap(self, attempt: Attempt) -> Accept | Skip:
+        result = attempt.result
+        if len(set(style.words_of(result.text))) < GAP_WORDS:
+            return Skip(None, f"the gap holds only {result.text!r}")
+        if result.avg_logprob < GAP_LOGPROB or self._is_repetitive(result):
+            return Skip(NOT_UNDERSTOOD, f"log-probability {result.avg_logprob:.2f} in a gap")
+        return Accept(attempt, "the gap holds words")
 
     def _early_end(self, evidence: Evidence, covered: float | None) -> Split | Skip | None:
         if covered is None or covered >= evidence.duration:
@@ -182,7 +188,10 @@ class Policy:
         if _is_undetected(evidence) and (variation := evidence.levels.std()) < STEADY_NOISE:
             return Skip(NOISE, f"its level varies by only {variation:.1f} dB")
         stop_loops = self._max_compression is not None
-        return Decode(Settings(self._temperatures[0], stop_loops), "first attempt")
+        # Over doubtful sound the decoder would copy its prompt, and so would a part of a loop.
+        show_previous = _is_certain_speech(evidence) and not evidence.is_part
+        settings = Settings(self._temperatures[0], stop_loops, show_previous=show_previous)
+        return Decode(settings, "first attempt")
 
     def _hear_repeats(self, evidence: Evidence, attempt: Attempt) -> Verdict | None:
         """The audio decides what is a loop: the parts of a window cannot copy each other."""
@@ -199,7 +208,8 @@ class Policy:
         if failed < len(self._temperatures):
             settings = replace(attempts[-1].settings, temperature=self._temperatures[failed])
             stop_loops = self._max_compression is not None
-            return Decode(replace(settings, fallbacks=failed, stop_loops=stop_loops), fault)
+            settings = replace(settings, stop_loops=stop_loops, show_previous=False)
+            return Decode(replace(settings, fallbacks=failed), fault)
 
         def merit(attempt: Attempt) -> tuple[bool, bool, float]:
             """Repeated text is very likely to the model, so it must not win on that."""
@@ -263,7 +273,9 @@ class Policy:
         has_words = len(set(style.words_of(result.text))) >= CONVINCING_WORDS
         is_likely = not is_undetected and logprob >= DOUBTFUL_LOGPROB
         is_convincing = has_words and logprob >= CONVINCING_LOGPROB
-        if (is_likely or is_convincing) and not (is_suspect or is_repetitive):
+        is_sure = logprob >= SURE_LOGPROB and bool((evidence.speech > HINT).any())
+        is_sure &= SURE_NO_SPEECH[0] < result.no_speech_prob < SURE_NO_SPEECH[1]
+        if (is_likely or is_convincing or is_sure) and not (is_suspect or is_repetitive):
             return None
         # A song is often too hard as a whole, or has a chorus, and yields in parts.
         is_promising = has_words and logprob >= PROMISING_LOGPROB and not is_suspect
@@ -303,15 +315,14 @@ def _is_certain_speech(evidence: Evidence) -> bool:
 def _missed(evidence: Evidence, start: float, end: float) -> Span | None:
     """The part of a stretch without words that deserves a window of its own."""
     own = slice(chunks(start), chunks(end))
-    speech = evidence.speech[own] > GAP_LEVEL
-    if seconds_of(speech) >= GAP_SPEECH:
-        first, last = own.start + np.flatnonzero(evidence.speech[own] > PAUSE)[[0, -1]]
-        return max(start, first * CHUNK_SECONDS - 0.5), min(end, last * CHUNK_SECONDS + 0.5)
     if seconds_of(evidence.levels[own] > SOUND) >= MISSED_SOUND and not _is_certain_speech(
         evidence
     ):
         return start, end
-    return None
+    if seconds_of(evidence.speech[own] > SPEECH) < GAP_SPEECH:
+        return None
+    heard = (own.start + np.flatnonzero(evidence.speech[own] > PAUSE)) * CHUNK_SECONDS
+    return max(start, float(heard[0]) - GAP_MARGIN), min(end, float(heard[-1]) + GAP_MARGIN)
 
 
 def _halves(evidence: Evidence) -> list[Span] | None:

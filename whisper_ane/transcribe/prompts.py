@@ -6,23 +6,28 @@ from whisper_ane.decoder.decoding import BatchDecoder
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.transcribe import style
 from whisper_ane.transcribe.journal import State
-from whisper_ane.transcribe.options import WindowOptions
+from whisper_ane.transcribe.options import TranscribeOptions, cuts_by_words
 from whisper_ane.transcribe.policy import lacks_style
 from whisper_ane.transcribe.typed import surroundings_prompt
 from whisper_ane.transcribe.verdicts import Attempt, Settings
 from whisper_ane.transcribe.window import Window
 
 _FIRST_TOKENS = 40  # of a recording's first text, which shows its style to later windows
+_LAST_TOKENS = 48  # of the text before a window. More of it costs time, and mends no more.
 _GROWING_TOKENS = 32  # of earlier text in a live window's prompt, which is read every 0.5 s
 
 
 class Prompter:
     """Shared by the channels of one call. What differs between them is in their `State`."""
 
-    def __init__(self, decoder: BatchDecoder, options: WindowOptions, is_sequential: bool) -> None:
+    def __init__(self, decoder: BatchDecoder, options: TranscribeOptions) -> None:
         asked = options["condition_on_previous_text"]
-        self.uses_previous_text = is_sequential if asked is None else asked
-        self._carries_initial = options["carry_initial_prompt"] or not self.uses_previous_text
+        self._shows_all = not options["vad"] if asked is None else asked  # as openai-whisper does
+        is_greedy = options["beam_size"] in (None, 1)  # for speed, which batches give
+        self.uses_previous_text = self._shows_all or (
+            asked is None and cuts_by_words(options) and not is_greedy
+        )
+        self._carries_initial = options["carry_initial_prompt"] or not self._shows_all
         self._initial = decoder.read_prompt("initial_prompt", options["initial_prompt"])
         self._surroundings = surroundings_prompt(options, decoder.tokenizer)
         self._tokenizer, self._room = decoder.tokenizer, decoder.prompt_room
@@ -43,24 +48,27 @@ class Prompter:
         return next(filter(None, map(style.writing_system_of, texts)), None)
 
     def prompt(self, state: State, settings: Settings, language: str, window: Window) -> list[int]:
+        history = state.history if state.latest_language in (None, language) else []
+        if history and not self._shows_all:
+            history = _last(_LAST_TOKENS, history) if settings.show_previous else []
         hint: list[int] = []
         language = "en" if self._is_translating else language
         if settings.show_style:
-            hint += self._style_example(state, language)
-        elif language in style.SEVERAL_SYSTEMS and not (self._initial or state.history):
-            hint += self._first_text(state, language)
+            hint = self._style_example(state, language)
+        elif language in style.SEVERAL_SYSTEMS and not (self._initial or history):
+            hint = self._first_text(state, language)
         room = self._room - len(window.earlier.committed)
         hint = _last(room, hint)
-        context = self._context(state, room - len(hint))
+        context = self._context(None if state.history is None else history, room - len(hint))
         if not window.is_final and not self._initial:
             context = _last(_GROWING_TOKENS, context)
         return context + hint
 
-    def _context(self, state: State, room: int) -> list[int]:
-        if state.history is None:
+    def _context(self, history: list[int] | None, room: int) -> list[int]:
+        if history is None:
             return _last(room, self._initial + self._surroundings)
         carried = _last(room, self._initial) if self._carries_initial else []
-        return carried + _last(room - len(carried), state.history)
+        return carried + _last(room - len(carried), history)
 
     def _first_text(self, state: State, language: str) -> list[int]:
         return state.first_text if language == state.first_language else []
@@ -77,6 +85,12 @@ class Prompter:
             state.history = _last(self._room, [*state.history, *tokens])
         else:
             state.history = []
+
+    def remember_language(self, state: State, language: str) -> None:
+        """Text in another language would make the model translate."""
+        if state.history and state.latest_language not in (None, language):
+            state.history = []
+        state.latest_language = language
 
     def remember_first_text(
         self, state: State, result: DecodingResult, attempts: Sequence[Attempt]

@@ -79,7 +79,7 @@ class Segment(_Record):
 
     @property
     def language(self) -> str | None:
-        """With `multilingual`."""
+        """Unless the recording was held to one language."""
         return self.get("language")
 
     @property

@@ -19,7 +19,8 @@ class Evidence:
     levels: Floats  # dB per chunk
     ends_in_pause: bool = True
     is_final: bool = True
-    is_gap: bool = False  # it lies between the words of a longer window
+    is_part: bool = False  # it was split from a longer window
+    is_gap: bool = False  # and lies between the words of that one
     has_committed_text: bool = False  # its first words are known, and cannot be taken back
     holds_style: bool = False  # whether there is a style to hold its text to
     writing_system: str | None = None  # the recording's, if its language has several
@@ -37,6 +38,7 @@ class Settings:
     stop_loops: bool = True
     is_exact: bool = False  # encode all 30 s and every frame, whatever the options allow
     fallbacks: int = 0  # how many of the temperatures have failed
+    show_previous: bool = False  # prompt with the end of the text before
     show_style: bool = False  # prompt with text that has capitals and punctuation
 
 
@@ -55,7 +57,6 @@ class Coverage:
     end: float | None  # the second up to which the window was heard; None if all, or unknown
     logprob: float
     follows_prefix: bool = False  # the prefix's words were spoken too, but have no span
-    is_by_word: bool = False  # whether each span is one word, by its own times
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Skip:
     start: float = 0.0  # seconds into the window; the text before that stands
 
     def __str__(self) -> str:
-        return f"skip as {self.reason}: {self.why}"
+        return f"skip as {self.reason}: {self.why}" if self.reason else f"skip: {self.why}"
 
 
 Verdict = Accept | Decode | Split | Skip

@@ -13,6 +13,8 @@ from whisper_ane.audio.vad import CHUNK_SECONDS, PAUSE, SOUND, SPEECH, chunks, s
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.kernels.operands import Floats
 
+HINT = 0.2  # speech detection gives this to a faint word, but not to a quiet room
+
 
 @dataclass(frozen=True)
 class Earlier:
@@ -33,7 +35,9 @@ class Window:
     is_exact: bool = False  # to be encoded just as openai-whisper would
     is_final: bool = True  # else the same speech will come again, in a longer window
     earlier: Earlier = Earlier()
-    is_gap: bool = False  # it lies between the words of a longer window
+    language: str | None = None  # once it is known
+    is_part: bool = False  # it was split from a longer window
+    is_gap: bool = False  # and lies between the words of that one
 
     @property
     def offset(self) -> float:
@@ -65,7 +69,7 @@ class Window:
     def sound_after(self, start: float) -> tuple[float, float] | None:
         """From the first sound or speech after that second to the last. None for silence."""
         first = chunks(start)
-        loud, spoken = self.levels[first:] > SOUND, self.speech[first:] > SPEECH
+        loud, spoken = self.levels[first:] > SOUND, self.speech[first:] > HINT
         heard = first + np.union1d(np.flatnonzero(loud), np.flatnonzero(spoken))
         if not len(heard):
             return None
@@ -80,7 +84,13 @@ class Window:
         begin, speech = self.start + first * CHUNK, self.speech[first:last]
         earlier = Earlier(language=self.earlier.language)
         return replace(
-            self, start=begin, samples=samples, speech=speech, earlier=earlier, is_gap=is_gap
+            self,
+            start=begin,
+            samples=samples,
+            speech=speech,
+            earlier=earlier,
+            is_part=True,
+            is_gap=is_gap,
         )
 
     def __str__(self) -> str:

@@ -1,6 +1,7 @@
 """Word times, from the decoder's attention and the pauses in the audio."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, islice, pairwise
 from statistics import fmean
@@ -23,6 +24,7 @@ from whisper_ane.transcribe.window import Window
 _FRAME_SAMPLES = round(SECONDS_PER_TIMESTAMP * SAMPLE_RATE)
 _PAUSE_FRAMES = 10  # 0.2 s, which is longer than the closure of a consonant
 _PAUSE_POWER = 10 ** (-25 / 10)  # of the word's own peak
+_JUMP = 3.0  # seconds from one token of a word to the next that no speaker takes
 _LONGEST_TOKEN = 1.5  # seconds; it ends a word where noise or music hides the pause
 
 
@@ -85,8 +87,11 @@ def word_spans(
     power = frame_power(window.samples)
     spans = []
     for first, stop in pairwise(accumulate(map(len, words), initial=0)):
-        end = end_of_token(power, onsets[max(first, stop - 1)], onsets[stop])
-        spans.append((window.offset + onsets[first], window.offset + end))
+        last = max(first, stop - 1)
+        end = end_of_token(power, onsets[last], onsets[stop])
+        # The decoder may begin a word at one sentence, and then jump to a later one.
+        jumps = (at for at in range(last, first, -1) if onsets[at] - onsets[at - 1] > _JUMP)
+        spans.append((window.offset + onsets[next(jumps, first)], window.offset + end))
     return spans
 
 
@@ -122,10 +127,18 @@ def attach_punctuation(words: Sequence[Word], options: TranscribeOptions) -> lis
             opening += word.word
         elif joined and not opening and word.word in options["append_punctuations"]:
             joined[-1].word += word.word
+        elif joined and not opening and _goes_on_number(joined[-1].word, word.word):
+            joined[-1].word += word.word
+            joined[-1].end = word.end
         else:
             word.word, opening = opening + word.word, ""
             joined.append(word)
     return joined
+
+
+def _goes_on_number(word: str, following: str) -> bool:
+    """As in 9.30, 1,000 or 3:45."""
+    return bool(re.search(r"\d[.,:]?$", word) and re.match(r"[.,:]?\d", following))
 
 
 def drop_last_word(segment: Segment, words: list[Word], tokenizer: Tokenizer) -> None:
