@@ -72,4 +72,4 @@ class Rules:
             if not tokens:
                 ranges += self._blank
             banned.extend(ranges + [0] * (2 * BANNED_RANGES - len(ranges)))
-        return Masks(self._suppressed, banned, array("f"), self._times)
+        return Masks(self._suppressed, banned, timestamps=self._times)
