@@ -84,6 +84,19 @@ def test_linear_is_exact_at_the_ends_of_int8(kernels):
         assert_allclose(found, rounding * (tokens @ levels.T), rtol=1e-6)
 
 
+@given(randoms, st.integers(1, 14), st.booleans())
+def test_a_rough_product_loses_about_a_bit_and_never_overflows(kernels, random, tokens, is_extreme):
+    x, weights = normal(random, tokens, 256), normal(random, 40, 256)
+    if is_extreme:  # the largest weights, and products of one sign
+        weights = np.sign(weights)
+        x = np.abs(x) * weights[:tokens]
+    found, expected = (
+        k.linear(x, k.layer(stored(weights, "q8_0")), empty(tokens, 40), rough=True)
+        for k in (kernels, NUMPY)
+    )
+    assert np.linalg.norm(found - expected) < 0.025 * np.linalg.norm(expected)
+
+
 @given(randoms, storages, st.lists(st.integers(0, 19), min_size=1, max_size=6))
 def test_embed_and_norm(kernels, random, storage, tokens):
     table, places = stored(normal(random, 20, 96), storage), normal(random, 20, 96)

@@ -3,9 +3,9 @@
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from whisper_ane.bundle.weights import Weights
 from whisper_ane.common.control import Control
@@ -49,22 +49,27 @@ class CrossProjection:
         self, features: Floats, control: Control, sizes: Sizes | None = None
     ) -> EncodedWindow:
         pack = packer(self._kernels, self._dims.text_heads, sizes)
-        return EncodedWindow(self.project(features, pack, control), self._kernels.name, sizes=sizes)
+        layers = self.project(features, pack, control, rough=sizes is not None)
+        return EncodedWindow(layers, self._kernels.name, sizes=sizes)
 
-    def project(self, features: Floats, pack: Pack, control: Control) -> tuple[Array, ...]:
+    def project(
+        self, features: Floats, pack: Pack, control: Control, rough: bool = False
+    ) -> tuple[Array, ...]:
         both = np.empty((len(features), 2 * self._dims.n_text_state), np.float32)
         keys, values = np.hsplit(both, 2)
         packed = []
         for index, layer in enumerate(self._layers):
             control.check()
             with control.timings.measure("encode"):
-                self._kernels.linear(features, layer, both)
+                self._kernels.linear(features, layer, both, rough=rough)
             with control.timings.measure("pack"):
                 packed.append(pack(index, keys, values))
         return tuple(packed)
 
 
 class AudioNetwork:
+    """`rough` allows coarser arithmetic, whose error is small beside that of merging frames."""
+
     def __init__(self, weights: Weights) -> None:
         self.kernels, self.dims = weights.kernels, weights.file.dimensions
         self._conv1 = weights.linear("encoder.conv1", activation=Activation.GELU)
@@ -80,23 +85,32 @@ class AudioNetwork:
     ) -> EncodedWindow:
         """A full window. Without `merging`, exactly as Whisper computes it."""
         k, heads, sizes = self.kernels, self.dims.audio_heads, None
-        first = merging.layer if merging else len(self.layers)
+        first, rough = merging.layer if merging else len(self.layers), merging is not None
         with control.timings.measure("encode"):
-            x = self.stem(mel) + self.positional_embedding
-            self.run_blocks(x, self.layers[:first], packer(k, heads), control)
+            x = self.stem(mel, rough) + self.positional_embedding
+            self.run_blocks(x, self.layers[:first], packer(k, heads), control, rough=rough)
             if merging:
                 x, sizes = k.merge_frames(x, merging.cost, gain=merging.gain)
-                self.run_blocks(x, self.layers[first:], packer(k, heads, sizes), control)
+                self.run_blocks(
+                    x, self.layers[first:], packer(k, heads, sizes), control, rough=True
+                )
         return self.cross(self.norm(x), control, sizes)
 
     def gain(self, layer: int) -> tuple[float, ...]:
         return tuple(self._blocks[layer].attn_ln.gain.tolist())
 
-    def stem(self, mel: Floats) -> Floats:
-        return self._convolve(self._convolve(mel, self._conv1, 1), self._conv2, 2)
+    def stem(self, mel: Floats, rough: bool = False) -> Floats:
+        conv2 = self._compact_conv2 if rough else self._conv2
+        return self._convolve(self._convolve(mel, self._conv1, 1), conv2, 2)
+
+    @cached_property
+    def _compact_conv2(self) -> Linear:
+        weights = self.kernels.compact(self._conv2.parts[0])
+        return self.kernels.layer(weights, bias=self._conv2.bias, activation=Activation.GELU)
 
     def _convolve(self, x: Floats, layer: Linear, stride: int) -> Floats:
-        taps = sliding_window_view(np.pad(x, [(1, 1), (0, 0)]), 3, axis=0)[::stride]
+        padded = np.pad(x, [(1, 1), (0, 0)])
+        taps = np.stack([padded[tap : tap + len(x) : stride] for tap in range(3)], axis=2)
         return self.kernels.project(taps.reshape(len(taps), -1), layer)
 
     def run_blocks(
@@ -106,6 +120,7 @@ class AudioNetwork:
         pack: Pack,
         control: Control,
         on_attention: Callable[[Floats, Array], None] | None = None,
+        rough: bool = False,
     ) -> Floats:
         """In place. `x` may hold only some of a window's frames.
 
@@ -117,15 +132,15 @@ class AudioNetwork:
         for layer in layers:
             control.check()
             block = self._blocks[layer]
-            k.linear(x, block.qkv, s.qkv, block.attn_ln)
+            k.linear(x, block.qkv, s.qkv, block.attn_ln, rough=rough)
             window = pack(layer, keys, values)
             k.attend_audio(s.qkv, (window,), counts, heads, s.attended)
-            k.linear(s.attended, block.attn_out, x, add=True)
+            k.linear(s.attended, block.attn_out, x, add=True, rough=rough)
             if on_attention:
                 on_attention(queries, window)
 
-            k.linear(x, block.mlp_in, s.hidden, block.mlp_ln)
-            k.linear(s.hidden, block.mlp_out, x, add=True)
+            k.linear(x, block.mlp_in, s.hidden, block.mlp_ln, rough=rough)
+            k.linear(s.hidden, block.mlp_out, x, add=True, rough=rough)
         return x
 
     def norm(self, x: Floats) -> Floats:

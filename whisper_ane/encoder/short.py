@@ -148,16 +148,18 @@ def encode(
     spared: int = 0,
 ) -> EncodedWindow:
     """Computes the audio's and the extra frames. `merging` spares the first `spared`, and sinks."""
-    window, layers = _ShortWindow(network, stored, frames), network.layers
+    rough, layers = merging is not None and not spared, network.layers
+    window = _ShortWindow(network, stored, frames, rough)
     first = merging.layer if merging else len(layers)
     with control.timings.measure("encode"):
-        x = network.run_blocks(window.stem(mel), layers[:first], window.pack_self, control)
+        x = window.stem(mel)
+        network.run_blocks(x, layers[:first], window.pack_self, control, rough=rough)
         if merging:
             before, between, sinks = np.split(x, [spared, stored.extra.leading(frames)])
             runs, sizes = network.kernels.merge_frames(between, merging.cost, gain=merging.gain)
             window.sizes = np.pad(sizes, (len(before), len(sinks)), constant_values=1)
             x = np.vstack([before, runs, sinks])
-            network.run_blocks(x, layers[first:], window.pack_self, control)
+            network.run_blocks(x, layers[first:], window.pack_self, control, rough=rough)
     return window.finish(x, control)
 
 
@@ -187,8 +189,10 @@ def extend(
 class _ShortWindow:
     """Its positions are the stored runs, then the computed frames in order of time."""
 
-    def __init__(self, network: AudioNetwork, stored: StoredWindow, frames: int) -> None:
-        self._network, self._frames = network, frames
+    def __init__(
+        self, network: AudioNetwork, stored: StoredWindow, frames: int, rough: bool = False
+    ) -> None:
+        self._network, self._frames, self._rough = network, frames, rough
         self._positions = stored.extra.positions(frames)
         is_stored = np.ones(AUDIO_POSITIONS, np.int32)
         is_stored[self._positions] = 0
@@ -202,7 +206,7 @@ class _ShortWindow:
     def stem(self, mel: Floats) -> Floats:
         positions = self._unsettled(self._positions)
         mel_frames, rows = stem_rows(positions, self._frames)
-        x = self._network.stem(level(mel)[:mel_frames])[rows]
+        x = self._network.stem(level(mel)[:mel_frames], self._rough)[rows]
         return x + self._network.positional_embedding[positions.tolist()]
 
     def pack_self(self, layer: int, keys: Floats, values: Floats) -> Array:
@@ -214,7 +218,7 @@ class _ShortWindow:
         def pack(layer: int, keys: Floats, values: Floats) -> Array:
             return self._pack(len(network.layers) + layer, keys, values, network.dims.text_heads)
 
-        layers = network.cross.project(network.norm(x), pack, control)
+        layers = network.cross.project(network.norm(x), pack, control, self._rough)
         on_the_clock = np.r_[np.zeros(STORED_RUNS, np.int32), self.sizes]
         return EncodedWindow(layers, network.kernels.name, is_short=True, sizes=on_the_clock)
 

@@ -71,12 +71,18 @@ class CKernels(Kernels):
         return out
 
     def linear(
-        self, x: Floats, layer: Linear, out: Floats, norm: Norm | None = None, add: bool = False
+        self,
+        x: Floats,
+        layer: Linear,
+        out: Floats,
+        norm: Norm | None = None,
+        add: bool = False,
+        rough: bool = False,
     ) -> Floats:
         gain, shift = norm or (None, None)
         self._c["linear"](
             out, x, layer.parts, layer.storage, layer.width, layer.bias, gain, shift,
-            layer.activation, add,
+            layer.activation, add, rough,
         )  # fmt: skip
         return out
 

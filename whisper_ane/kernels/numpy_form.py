@@ -86,9 +86,18 @@ class Kernels:
         return widen(weights)
 
     def linear(
-        self, x: Floats, layer: Linear, out: Floats, norm: Norm | None = None, add: bool = False
+        self,
+        x: Floats,
+        layer: Linear,
+        out: Floats,
+        norm: Norm | None = None,
+        add: bool = False,
+        rough: bool = False,
     ) -> Floats:
-        """activation(norm(x) @ weights.T + bias), stored in `out` or added to it."""
+        """activation(norm(x) @ weights.T + bias), stored in `out` or added to it.
+
+        With `rough`, a form may round the inputs to one bit less, where that is quicker.
+        """
         if norm:
             x = self.layer_norm(x, norm, np.empty_like(x))
         y = np.concatenate([product(x, part.T) for part in layer.parts], axis=1)

@@ -11,6 +11,7 @@
 
 #define KERNELS avx2_kernels
 enum { LANES = 8, TILE = 5, VECTORS = 2, FLOAT_TILE = 3, WEIGHT_OFFSET = 128 };
+#define HAS_NARROW_SUMS 1
 #include "vector_types.h"
 
 typedef const int8_t *quad;
@@ -75,7 +76,12 @@ INLINE vf input_range(vf magnitudes) { return magnitudes + _mm256_permute_ps(mag
 
 INLINE vi dot_bytes(vi sum, __m256i w, __m256i x, signedness which) {
     __m256i pairs =
-        which == UNSIGNED_WEIGHTS ? _mm256_maddubs_epi16(w, x) : _mm256_maddubs_epi16(x, w);
+        which == UNSIGNED_INPUTS ? _mm256_maddubs_epi16(x, w) : _mm256_maddubs_epi16(w, x);
+    if (which == NARROW_SUMS) {
+        sum = (vi)_mm256_add_epi16((__m256i)sum, pairs);
+        __asm__ volatile("" : "+x"(sum));
+        return sum;
+    }
     sum += (vi)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
     __asm__("" : "+x"(sum)); /* keeps the compiler from regrouping the sums, which spills */
     return sum;
@@ -90,17 +96,6 @@ INLINE vi dot_word(vi sum, vi w, quad x, int word, signedness which) {
     int32_t four;
     memcpy(&four, x + 4 * word, 4);
     return dot_bytes(sum, (__m256i)w, _mm256_set1_epi32(four), which);
-}
-
-/* With 4-bit weights, a block's products fit in 16 bits, which saves a second multiplication. */
-#define NARROW_SUMS 1
-INLINE vi dot_nibbles(vi sum, vi w, quad x, int word) {
-    int32_t four;
-    memcpy(&four, x + 4 * word, 4);
-    const __m256i pairs = _mm256_maddubs_epi16((__m256i)w, _mm256_set1_epi32(four));
-    sum = (vi)_mm256_add_epi16((__m256i)sum, pairs);
-    __asm__ volatile("" : "+x"(sum));
-    return sum;
 }
 
 INLINE vi widen_sums(vi sum, vi narrow) {

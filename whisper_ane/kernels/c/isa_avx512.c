@@ -57,8 +57,8 @@ INLINE vf input_range(vf magnitudes) { return magnitudes; }
 
 /* In assembly, because GCC copies the sum to another register around the intrinsic. */
 INLINE vi dot_bytes(vi sum, vi w, vi x, signedness which) {
-    vi unsigned_bytes = which == UNSIGNED_WEIGHTS ? w : x;
-    vi signed_bytes = which == UNSIGNED_WEIGHTS ? x : w;
+    vi unsigned_bytes = which == UNSIGNED_INPUTS ? x : w;
+    vi signed_bytes = which == UNSIGNED_INPUTS ? w : x;
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(unsigned_bytes), "v"(signed_bytes));
     return sum;
 }

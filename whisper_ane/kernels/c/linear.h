@@ -13,7 +13,7 @@ typedef struct {
     storage kind;
     int width, tokens, tokens_per_piece, part_rows, part_panels, outputs;
     activation_kind activation;
-    bool accumulate;
+    bool accumulate, has_narrow_sums;
     int8_t *bytes;
     input_block *blocks;
     float *normalized;
@@ -38,8 +38,10 @@ static void prepare_inputs(const void *job, int piece, int thread) {
             x = row;
         }
         input_block *block = j->blocks + t * (j->width / BLOCK);
+        int8_t *bytes = j->bytes + t * j->width;
         for (int i = 0; i < j->width; i += BLOCK)
-            *block++ = quantize_inputs(j->bytes + t * j->width + i, x + i, BLOCK);
+            *block++ = j->has_narrow_sums ? quantize_for_narrow_sums(bytes + i, x + i)
+                                          : quantize_inputs(bytes + i, x + i, BLOCK);
     }
 }
 
@@ -68,7 +70,7 @@ INLINE vf activate(vf y, activation_kind activation) {
 /* `weights` are matrices of equal shape, stacked. The bias and the norm are optional. */
 static const char *linear(call *c, buffer out, buffer x, buffer_list weights, storage kind,
                           int width, buffer bias, buffer norm_gain, buffer norm_bias,
-                          activation_kind activation, bool accumulate) {
+                          activation_kind activation, bool accumulate, bool may_be_rough) {
     REQUIRE(valid_width(kind, width) && weights.count > 0);
     const size_t stride = row_bytes(kind, width), inputs = COUNT(x, float);
     linear_job j = {.out = out.data,
@@ -82,6 +84,7 @@ static const char *linear(call *c, buffer out, buffer x, buffer_list weights, st
                     .activation = activation,
                     .accumulate = accumulate};
     j.tokens = (int)(inputs / width);
+    j.has_narrow_sums = HAS_NARROW_SUMS && may_be_rough && j.tokens > TILE;
     j.part_rows = (int)(weights.items[0].bytes / stride);
     j.part_panels = pieces_of(j.part_rows, PANEL);
     j.outputs = j.part_rows * weights.count;

@@ -26,7 +26,7 @@ static void transpose_panel(transposed_block *out, const uint8_t *panel, int wid
 }
 
 INLINE void multiply_tile(float result[][PANEL], const linear_job *j, const transposed_block *panel,
-                          const uint8_t *upcoming, int token, int n) {
+                          const uint8_t *upcoming, int token, signedness which, int n) {
     const size_t width = j->width, blocks = width / BLOCK;
     const int8_t *x = j->bytes + token * width;
     const input_block *input = j->blocks + token * blocks;
@@ -42,8 +42,9 @@ INLINE void multiply_tile(float result[][PANEL], const linear_job *j, const tran
             NOT_UNROLLED
             for (int half = 0; half < 2; half++)
                 dot_tile(sums, panel[b].weights[4 * half][row], 4 * PANEL,
-                         x + b * BLOCK + 16 * half, width, UNSIGNED_WEIGHTS, n);
+                         x + b * BLOCK + 16 * half, width, which, n);
             EACH_SUM (t, v, n) {
+                if (which == NARROW_SUMS) sums[t][v] = widen_sums(splat_int(0), sums[t][v]);
                 vf scale = load(panel[b].scales + row + v * LANES) * input[t * blocks + b].scale;
                 totals[t][v] = vec_fma(to_float(sums[t][v]), scale, totals[t][v]);
             }
@@ -101,7 +102,11 @@ static int multiply_tokens(float result[][PANEL], const linear_job *j, const uin
                            int left) {
     if (j->kind == Q8_0) {
         int n = min_int(left, TILE);
-        WITH_TILE(n, multiply_tile, result, j, transposed, upcoming, token);
+        if (HAS_NARROW_SUMS && j->has_narrow_sums) {
+            WITH_TILE(n, multiply_tile, result, j, transposed, upcoming, token, NARROW_SUMS);
+        } else {
+            WITH_TILE(n, multiply_tile, result, j, transposed, upcoming, token, UNSIGNED_WEIGHTS);
+        }
         return n;
     }
     const float *x = (j->gain ? j->normalized : j->x) + (size_t)token * j->width;

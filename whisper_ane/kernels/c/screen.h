@@ -111,16 +111,6 @@ static void prepare_screen(screen_job *j, int row, const float *x, float *scaled
     };
 }
 
-/* With NARROW_SUMS, an instruction set has a quicker dot_word for 4-bit weights. Its sums start
-   from zero in each block, and `widen_sums` adds them to the whole ones. */
-#ifndef NARROW_SUMS
-#define NARROW_SUMS 0
-INLINE vi dot_nibbles(vi sum, vi w, quad x, int word) {
-    return dot_word(sum, w, x, word, UNSIGNED_WEIGHTS);
-}
-INLINE vi widen_sums(vi sum, vi narrow) { return (void)sum, narrow; }
-#endif
-
 INLINE void screen_quad(vi sums[TILE][VECTORS], const uint8_t *nibbles, const int8_t *x,
                         size_t width, int n) {
     quad inputs[TILE];
@@ -134,7 +124,8 @@ INLINE void screen_quad(vi sums[TILE][VECTORS], const uint8_t *nibbles, const in
             const vi both = load_ints(nibbles + 4 * (word / 2 * PANEL + v * LANES));
             weights[v] = (both >> word % 2 * 4) & 0x0f0f0f0f;
         }
-        EACH_SUM (t, v, n) sums[t][v] = dot_nibbles(sums[t][v], weights[v], inputs[t], word);
+        EACH_SUM (t, v, n)
+            sums[t][v] = dot_word(sums[t][v], weights[v], inputs[t], word, NARROW_SUMS);
     }
 }
 
@@ -147,8 +138,8 @@ INLINE void screen_tile(const screen_job *j, size_t panel, size_t row, int n) {
         for (size_t block = 0; block < width; block += BLOCK) {
             prefetch(nibbles + (r * width + block * STRIP) / 2, round_up(PANEL * width / 2, 4096),
                      BLOCK * STRIP / 2);
-            vi parts[TILE][VECTORS];
-            EACH_SUM (t, v, n) parts[t][v] = NARROW_SUMS ? splat_int(0) : sums[t][v];
+            vi parts[TILE][VECTORS]; /* with 4-bit weights, a block fits in narrow sums */
+            EACH_SUM (t, v, n) parts[t][v] = HAS_NARROW_SUMS ? splat_int(0) : sums[t][v];
             NOT_UNROLLED
             for (size_t i = block; i < block + BLOCK; i += 16)
                 screen_quad(parts, nibbles + i * PANEL / 2 + 4 * r, j->bytes + row * width + i,

@@ -10,7 +10,15 @@
    store_block_bytes  narrows a block of integers to int8
    load_rows          16 bytes from each of rows 0, 4, 8 ...
    zip_*, pair_*      interleave 32-bit or 64-bit halves, within each 16 bytes
-   sum_fours          within each 16 bytes, the four sums of its four arguments */
+   sum_fours          within each 16 bytes, the four sums of its four arguments
+
+   Where HAS_NARROW_SUMS, dot_word can add to two 16-bit sums in each lane, one for each half of a
+   word, which saves a second multiplication. widen_sums adds those to whole sums. */
+
+#ifndef HAS_NARROW_SUMS
+#define HAS_NARROW_SUMS 0
+INLINE vi widen_sums(vi sum, vi narrow) { return (void)sum, narrow; }
+#endif
 
 enum {
     BLOCK = 32,              /* values that share a scale */
@@ -187,6 +195,26 @@ typedef struct {
 INLINE input_block quantize_inputs(int8_t *out, const float *x, int n) {
     const quantization q = quantize(out, x, n, true);
     return (input_block){q.scale, -WEIGHT_OFFSET * q.sum};
+}
+
+/* A block, in steps so coarse that no weights can overflow a narrow sum: the 16 inputs of each add
+   up to 255 at most, or 247 before rounding. Until it is corrected, the sum may wrap around. */
+INLINE input_block quantize_for_narrow_sums(int8_t *out, const float *x) {
+    vf peak = splat(0), magnitudes = splat(0);
+    for (int i = 0; i < BLOCK; i += LANES) {
+        peak = vec_max(peak, input_range(vec_abs(load(x + i))));
+        magnitudes += vec_abs(load(x + i));
+    }
+    float totals[2] = {0};
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++) totals[lane / 2 % 2] += magnitudes[lane];
+    const float larger = totals[0] > totals[1] ? totals[0] : totals[1];
+    const float scale = max_of(vec_max(peak * (1.f / 127), splat(larger * (1.f / 247))));
+    const vi sums = round_block(out, x, inverse(scale)) * -WEIGHT_OFFSET;
+    uint16_t corrections[2] = {0};
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++) corrections[lane / 2 % 2] += sums[lane];
+    return (input_block){scale, (int32_t)(corrections[0] | (uint32_t)corrections[1] << 16)};
 }
 
 INLINE size_t row_bytes(storage kind, int width) {

@@ -7,5 +7,6 @@ typedef float vf __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
 
-/* x86 multiplies unsigned by signed bytes, so a product must say which operand is which. */
-typedef enum { UNSIGNED_WEIGHTS, UNSIGNED_INPUTS } signedness;
+/* x86 multiplies unsigned by signed bytes, so a product must say which operand is which. Narrow
+   sums have unsigned weights too. */
+typedef enum { UNSIGNED_WEIGHTS, UNSIGNED_INPUTS, NARROW_SUMS } signedness;
