@@ -55,7 +55,7 @@ def repeating(action: Callable[[], object]) -> Iterator[None]:
 
 def sharing() -> None:
     model = whisper_ane.load_model("base", "cpu", peers.THREADS)
-    decode, waits = our_decoding(model, windows_of_long(8)), []
+    decode, waits = our_decoding(model, windows_of_long(2)), []
 
     def beside_programs() -> float:
         with ExitStack() as stack:
@@ -81,8 +81,7 @@ def sharing() -> None:
     rows = [[name, f"{ms:.2f}", f"{ms / times['idle']:.1f}x"] for name, ms in times.items()]
     print_table(["Beside the decoder", "ms per token", "Against idle"], rows)
     with repeating(tick):
-        for item in recordings("long"):
-            model.transcribe(item.path, word_timestamps=True, initial_prompt="A story.")
+        model.transcribe(recordings("long")[0].path, initial_prompt="A story.")
     print(f"Longest of {len(waits)} ticks of 10 ms, while transcribing: {1000 * max(waits):.0f} ms")
     time.sleep(0.5)
     used = time.process_time()
@@ -119,7 +118,7 @@ def peak_of_run(model: object, path: str) -> float:
 
 
 def memory() -> None:
-    item = max(recordings("long"), key=lambda item: item.seconds)
+    item = recordings("calls")[0]
     audio, rows = whisper_ane.load_audio(item.path), []
     for repeats in (1, 10):
         with tempfile.NamedTemporaryFile(suffix=".wav") as file:

@@ -1,73 +1,69 @@
 """The wait for one sentence, from array to text. Usage: sentence.py [MODEL...] [--chart PNG]"""
 
 import argparse
-import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 import peers
+from runner import OURS, add_baseline_options, runners, timed
 from speech_set import error_rate, print_table, recordings
 
 import whisper_ane
 from whisper_ane.common import machine
 
-OURS, FULL, FASTER = "whisper-ane", "whisper-ane, full window", "faster-whisper int8"
+FULL, FASTER = "whisper-ane, exact full window", "faster-whisper int8"
 CPP, CPP_CUT = "whisper.cpp q8_0", "whisper.cpp q8_0, audio_ctx"
+Systems = dict[str, Callable[[Any], tuple[float, float, str]]]
 
 
-def systems(name: str, with_peers: bool) -> dict[str, Callable[[Any], str]]:
-    model = whisper_ane.load_model(name, "cpu", peers.THREADS)
-    found = {
-        OURS: lambda clip: model.transcribe(clip, language="en").text,
-        FULL: lambda clip: model.transcribe(clip, language="en", short_windows=False).text,
-    }
-    if not with_peers:
-        return found
+def peer_systems(name: str) -> Systems:
     faster, cpp = peers.faster_whisper(name), peers.whisper_cpp(name, language="en")
     quickest = {"language": "en", "beam_size": 1, "without_timestamps": True, "temperature": 0}
 
-    def text(segments: Any) -> str:
-        return " ".join(segment.text for segment in segments)
+    def system(transcribe: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        transcribe(np.zeros(16_000, np.float32))  # what happens only once is not timed
+        return lambda clip: timed(lambda: " ".join(segment.text for segment in transcribe(clip)))
 
-    return found | {
-        FASTER: lambda clip: text(faster.transcribe(clip, **quickest)[0]),
-        CPP: lambda clip: text(cpp.transcribe(clip, audio_ctx=0)),
+    return {
+        FASTER: system(lambda clip: list(faster.transcribe(clip, **quickest)[0])),
+        CPP: system(lambda clip: cpp.transcribe(clip, audio_ctx=0)),
         # The clip's frames and 2.5 s more, which is what whisper.cpp's users advise.
-        CPP_CUT: lambda clip: text(cpp.transcribe(clip, audio_ctx=len(clip) // 320 + 128)),
+        CPP_CUT: system(lambda clip: cpp.transcribe(clip, audio_ctx=len(clip) // 320 + 128)),
     }
 
 
-def measure(name: str, count: int, with_peers: bool) -> dict[str, float]:
+def measure(name: str, given: argparse.Namespace) -> dict[str, float]:
     items = [item for item in recordings("accented", "timed") if item.seconds < 4]
-    items = items[:: max(1, len(items) // count)][:count]
-    clips, runners = (
-        [whisper_ane.load_audio(item.path) for item in items],
-        systems(name, with_peers),
-    )
-    waits: dict[str, list[float]] = {system: [] for system in runners}
-    texts: dict[str, list[str]] = {system: [] for system in runners}
-    for run in runners.values():
-        run(clips[0])
-    for clip in clips:  # taking turns spreads the machine's moods over every system
-        for system, run in runners.items():
+    items = items[:: max(1, len(items) // given.clips)][: given.clips]
+    own = runners(name, peers.THREADS, given)
+    systems: Systems = {label: partial(runner.call, "transcribe") for label, runner in own.items()}
+    systems[FULL] = partial(systems[OURS], short_windows=False, merge_frames=False)
+    systems |= {} if given.no_peers else peer_systems(name)
+    found: dict[str, list[Any]] = {system: [] for system in systems}
+    for item in items:  # taking turns spreads the machine's moods over every system
+        clip = whisper_ane.load_audio(item.path)
+        for system, run in systems.items():
             time.sleep(0.05)  # the last system's threads may still be spinning
-            began = time.perf_counter()
-            texts[system].append(run(clip))
-            waits[system].append(1000 * (time.perf_counter() - began))
-    means = {system: statistics.fmean(each) for system, each in waits.items()}
+            found[system].append(run(clip))
+    for runner in own.values():
+        runner.close()
+
+    means = {system: np.mean([run[:2] for run in runs], 0) for system, runs in found.items()}
     rows = [
         [
             system,
-            f"{mean:.0f}",
-            f"{statistics.median(waits[system]):.0f}",
-            f"{mean / means[OURS]:.1f}x",
-            f"{error_rate(items, texts[system]):.1f}",
+            f"{1000 * mean[0]:.0f}",
+            *(f"{ratio:.2f}x" for ratio in mean / means[OURS]),
+            f"{error_rate(items, [text for *_, text in found[system]]):.1f}",
         ]
         for system, mean in means.items()
     ]
-    print_table([f"{name}, {len(items)} clips", "Mean, ms", "Median", "Against ours", "WER"], rows)
-    return means
+    header = ["Mean, ms", "Against ours", "The same in CPU time", "Word error rate"]
+    print_table([f"{name}, {len(items)} clips", *header], rows)
+    return {system: 1000 * mean[0] for system, mean in means.items()}
 
 
 def draw(name: str, means: dict[str, float], path: str) -> None:
@@ -87,11 +83,12 @@ def draw(name: str, means: dict[str, float], path: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["base", "base.en"])
-    parser.add_argument("--clips", type=int, default=40, help="of those under 4 s, evenly spread")
+    parser.add_argument("models", nargs="*", default=["base"])
+    parser.add_argument("--clips", type=int, default=20, help="of those under 4 s, evenly spread")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--chart", help="a PNG file, for the first model")
+    add_baseline_options(parser)
     given = parser.parse_args()
-    results = {name: measure(name, given.clips, not given.no_peers) for name in given.models}
+    results = {name: measure(name, given) for name in given.models}
     if given.chart:
         draw(given.models[0], results[given.models[0]], given.chart)

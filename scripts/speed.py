@@ -1,26 +1,33 @@
-"""Speed beside the peers. Usage: speed.py [decode] [files] [many] [words] [encoder]"""
+"""Speed beside the peers and a baseline. Usage: speed.py [files] [replayed] [decode]"""
 
 import argparse
-import ctypes
-import functools
 import re
 import statistics
+import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import peers
-from replay import Replay
-from speech_set import print_table, recordings, windows_of_long
+from runner import BASELINE, OURS, add_baseline_options, runners, timed
+from speech_set import (
+    REAL_TALK,
+    Recording,
+    print_table,
+    recordings,
+    windows_of_long,
+    write_wav,
+)
 
 import whisper_ane
 from whisper_ane.common import machine
-from whisper_ane.kernels import instruction_sets
 
 Trial = Callable[[], float]
-OURS, FASTER, CPP = "whisper-ane", "faster-whisper int8", "whisper.cpp q8_0"
+FASTER, CPP = "faster-whisper int8", "whisper.cpp q8_0"
 
 
 def interleaved(trials: Mapping[str, Trial], runs: int) -> dict[str, float]:
@@ -31,15 +38,6 @@ def interleaved(trials: Mapping[str, Trial], runs: int) -> dict[str, float]:
             time.sleep(0.3)  # the last system's threads may still be spinning
             found[name].append(trial())
     return {name: statistics.median(values) for name, values in found.items()}
-
-
-def timed(work: Callable[[], object]) -> Trial:
-    def trial() -> float:
-        began = time.perf_counter()
-        work()
-        return time.perf_counter() - began
-
-    return trial
 
 
 def per_token(decode: Callable[[Any], list[int]], windows: list[Any]) -> Trial:
@@ -87,161 +85,105 @@ def cpp_decoding(name: str, clips: list[Any]) -> Trial:
     return trial
 
 
-def bandwidth() -> float:
-    """Bytes per millisecond that the threads read together, from more than any cache holds."""
-    parts = [np.ones(1 << 28, np.uint8) for _ in range(peers.THREADS)]
-    find = ctypes.CDLL(None).memchr  # the C library's quickest pure read
-    with ThreadPoolExecutor(len(parts)) as pool:
-        times = []
-        for _ in range(9):
-            began = time.perf_counter()
-            list(
-                pool.map(
-                    lambda p: find(ctypes.c_void_p(p.ctypes.data), 0, ctypes.c_size_t(p.size)),
-                    parts,
-                )
-            )
-            times.append(1000 * (time.perf_counter() - began))
-    return sum(part.size for part in parts) / statistics.median(times)
-
-
-def step_bytes(model: whisper_ane.Model) -> int:
-    """The layers' weights, the vocabulary's screen and the window, but not the text's cache."""
-    network = model.engine.decoder.network
-    layers = [layer for block in network.blocks for layer in vars(block).values()]
-    arrays = [part for layer in layers for part in getattr(layer, "parts", ())]
-    return sum(a.nbytes for a in (*arrays, *network.vocabulary.screen, *model.encode([0.0]).layers))
-
-
-def decode(arguments: argparse.Namespace) -> None:
-    clips, results = windows_of_long(arguments.windows), {}
-    for name in arguments.models:
-        model, faster = (
-            whisper_ane.load_model(name, "cpu", peers.THREADS),
-            peers.faster_whisper(name),
-        )
-        trials = {OURS: our_decoding(model, clips)}
-        for kernels in [*instruction_sets()[1:], "numpy"]:
-            other = whisper_ane.load_model(name, "cpu", peers.THREADS, kernels=kernels)
-            trials[f"{OURS}, {kernels} kernels"] = our_decoding(other, clips)
-        trials |= {FASTER: faster_decoding(faster, clips, 1), CPP: cpp_decoding(name, clips)}
-        greedy = results[f"{name}, greedy"] = interleaved(trials, arguments.runs)
-        beams = {OURS: our_decoding(model, clips, 5), FASTER: faster_decoding(faster, clips, 5)}
-        results[f"{name}, beam 5"] = interleaved(beams, arguments.runs)
-        size, speed = step_bytes(model), bandwidth()
-        print(
-            f"{name}: a greedy step reads {size / 1e6:.0f} MB, which takes {size / speed:.2f} ms "
-            f"at {speed / 1e6:.0f} GB/s. "
-            f"A token takes {greedy[OURS] * speed / size:.2f} times that.",
-            flush=True,
-        )
-    columns = list(results.values())
-    rows = [[s, *(f"{c[s]:.2f}" if s in c else "" for c in columns)] for s in columns[0]]
-    ratios = [min(c[FASTER], c.get(CPP, np.inf)) / c[OURS] for c in columns]
-    print_table(
-        ["ms per token", *results],
-        [*rows, ["against the faster peer", *(f"{r:.1f}x" for r in ratios)]],
+def decode(given: argparse.Namespace) -> None:
+    clips, faster = windows_of_long(2), peers.faster_whisper(given.model)
+    model = whisper_ane.load_model(given.model, "cpu", peers.THREADS)
+    greedy, beams = (
+        {OURS: our_decoding(model, clips, size), FASTER: faster_decoding(faster, clips, size)}
+        for size in (1, 5)
     )
+    greedy[CPP] = cpp_decoding(given.model, clips)
+    columns = [interleaved(trials, 3) for trials in (greedy, beams)]
+    rows = [[s, *(f"{c[s]:.2f}" if s in c else "" for c in columns)] for s in greedy]
+    print_table([f"{given.model}, ms per token", "Greedy", "Beam 5"], rows)
 
 
-def files(arguments: argparse.Namespace) -> None:
-    from faster_whisper import BatchedInferencePipeline
+def real_talk(share: float, folder: Path) -> list[Recording]:
+    """The first recordings of each set, up to that share of its length.
 
-    items, name = recordings("long"), arguments.models[0]
-    model, replayed = (whisper_ane.load_model(name, "cpu", peers.THREADS) for _ in range(2))
-    replayed.engine.encoder, faster = Replay(replayed), peers.faster_whisper(name)
-    encode, encoding, rests = faster.encode, [0.0], {}
+    The last of them is cut if much of it lies beyond, and then has no text.
+    """
+    chosen = []
+    for name in REAL_TALK:
+        left = share * sum(item.seconds for item in recordings(name))
+        for item in recordings(name):
+            if item.seconds > left + 60 and left > 0:
+                audio = whisper_ane.load_audio(item.path)[: round(16_000 * left)]
+                path = write_wav(folder / f"{name}.wav", audio)
+                chosen.append(replace(item, path=str(path), seconds=left, text=""))
+            elif left > 0:
+                chosen.append(item)
+            left -= item.seconds
+    return chosen
 
-    def timed_encode(features: Any) -> Any:
-        encoding[0] -= time.perf_counter()
-        output = encode(features)
-        encoding[0] += time.perf_counter()
-        return output
 
-    def ours(model: whisper_ane.Model) -> float:
-        began = time.perf_counter()
+def compare(title: str, given: argparse.Namespace, run: Callable[[str], dict[str, Any]]) -> None:
+    """`run` gives each system's times for one file, so the systems take turns."""
+    totals: dict[str, Any] = defaultdict(lambda: np.zeros(2))
+    with tempfile.TemporaryDirectory() as folder:
+        items = real_talk(given.share, Path(folder))
         for item in items:
-            whisper_ane.render(model.transcribe(item.path, language="en"))
-        return time.perf_counter() - began
-
-    def theirs(label: str, system: Any) -> float:
-        began, encoding[0] = time.perf_counter(), 0
-        for item in items:
-            list(system.transcribe(item.path, language="en", beam_size=1)[0])
-        total = time.perf_counter() - began
-        rests.setdefault(f"{label}, less its encoder", []).append(total - encoding[0])
-        return total
-
-    faster.encode, mac = timed_encode, f"{OURS}, encoder outputs replayed"
-    settings = {FASTER: faster, f"{FASTER}, batched": BatchedInferencePipeline(faster)}
-    trials = {OURS: functools.partial(ours, model), mac: functools.partial(ours, replayed)}
-    trials[mac]()
-    trials |= {
-        label: functools.partial(theirs, label, system) for label, system in settings.items()
-    }
-    times = interleaved(trials, arguments.runs)
-    times |= {label: statistics.median(values) for label, values in rests.items()}
-    best = {OURS: min(map(times.get, settings)), mac: min(map(times.get, rests))}
-    audio = sum(item.seconds for item in items)
+            for system, (seconds, used, _) in run(item.path).items():
+                totals[system] += seconds, used
+    audio, ours = sum(item.seconds for item in items), next(iter(totals.values()))
     rows = [
-        [s, f"{t:.1f}", f"{audio / t:.0f}", f"{best[s] / t:.1f}x" if s in best else ""]
-        for s, t in times.items()
+        [system, f"{t[0]:.1f}", f"{audio / t[0]:.1f}", *(f"{ratio:.2f}x" for ratio in t / ours)]
+        for system, t in totals.items()
     ]
-    print_table([name, "Seconds", "Times real time", "Against the faster peer setting"], rows)
+    header = ["Seconds", "Times real time", "Against the first row", "The same in CPU time"]
+    print_table([f"{given.model}, {title}, {audio / 60:.1f} minutes", *header], rows)
 
 
-def many(arguments: argparse.Namespace) -> None:
-    """Short files, with the encoder's outputs replayed, so that only the CPU's share counts."""
-    model = whisper_ane.load_model(arguments.models[0], "cpu", peers.THREADS)
-    model.engine.encoder, paths = Replay(model), [item.path for item in recordings("accented")]
-    ways = {
-        "transcribe, one by one": lambda: [model.transcribe(p, language="en") for p in paths],
-        "transcribe_many": lambda: [r for _, r in model.transcribe_many(paths, language="en")],
-    }
-    one_by_one, together = (way() for way in ways.values())
-    times = interleaved({name: timed(way) for name, way in ways.items()}, arguments.runs)
-    rows = [[name, f"{t:.2f}", f"{max(times.values()) / t:.2f}x"] for name, t in times.items()]
-    print_table([f"{len(paths)} clips", "Seconds", "Against the slower"], rows)
-    print(f"The results are {'equal' if one_by_one == together else 'NOT equal'}.\n")
+def files(given: argparse.Namespace) -> None:
+    own, batched = runners(given.model, peers.THREADS, given), None
+    if not given.no_peers:
+        from faster_whisper import BatchedInferencePipeline
+
+        batched = BatchedInferencePipeline(peers.faster_whisper(given.model))
+
+    def run(path: str) -> dict[str, Any]:
+        found = {system: runner.call("transcribe", path) for system, runner in own.items()}
+        if given.unmerged:
+            found[f"{OURS}, every frame"] = own[OURS].call("transcribe", path, merge_frames=False)
+        if batched:
+            found[f"{FASTER}, batched, greedy"] = timed(
+                lambda: "".join(s.text for s in batched.transcribe(path, "en", beam_size=1)[0])
+            )
+        return found
+
+    compare("whole files", given, run)
+    for system, runner in own.items():
+        print(f"Peak memory of {system}: {runner.call('peak_megabytes'):.0f} MB")
+        runner.close()
 
 
-def words(arguments: argparse.Namespace) -> None:
-    model = whisper_ane.load_model(arguments.models[0], "cpu", peers.THREADS)
-    options = {"language": "en", "word_timestamps": True}
-    timings = [model.transcribe(item.path, **options).timings for item in recordings("long")]
-    share = sum(t.words for t in timings) / sum(t.prompt + t.decode for t in timings)
-    print(f"Word timing costs {share:.2f} of a decode.\n")
+def replayed(given: argparse.Namespace) -> None:
+    """The work that Core ML would leave to the caller."""
+    own = runners(given.model, peers.THREADS, given)
+    greedy, default = {"beam_size": 1}, dict[str, Any]()
 
+    def run(path: str) -> dict[str, Any]:
+        times = own[OURS].call("replay", path, [greedy, default])
+        found = dict(zip([f"{OURS}, greedy", OURS], times, strict=True))
+        if BASELINE in own:
+            (found[f"{BASELINE}, greedy"],) = own[BASELINE].call("replay", path, [greedy])
+        return found
 
-def encoder(arguments: argparse.Namespace) -> None:
-    rows = []
-    for name in arguments.models:
-        model, faster = (
-            whisper_ane.load_model(name, "cpu", peers.THREADS),
-            peers.faster_whisper(name),
-        )
-        (clip,), dims = windows_of_long(1), model.dimensions
-        mel = faster.feature_extractor(clip)[:, :3000]
-        trials = {
-            OURS: functools.partial(model.encode, clip),
-            FASTER: functools.partial(faster.encode, mel),
-        }
-        times = interleaved({label: timed(trial) for label, trial in trials.items()}, 3)
-        frames, width = dims.n_audio_ctx, dims.n_audio_state
-        per_layer = 12 * frames * width**2 + 2 * frames**2 * width
-        products = dims.n_audio_layer * per_layer + 2 * dims.n_text_layer * frames * width**2
-        rate = f"{products / times[OURS] / 1e9:.0f}"
-        rows.append([name, *(f"{1000 * t:.0f}" for t in times.values()), rate])
-    print_table(["Full window, ms", OURS, FASTER, "Our multiply-adds, billions a second"], rows)
+    compare("encoder replayed", given, run)
+    for runner in own.values():
+        runner.close()
 
 
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (files, replayed, decode)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["decode", "files"])
-    parser.add_argument("--models", nargs="+", default=["base", "small"])
-    parser.add_argument("--windows", type=int, default=8, help="spread evenly over `long`")
-    parser.add_argument("--runs", type=int, default=5)
-    given = parser.parse_args()
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--model", default="base")
+    parser.add_argument("--share", type=float, default=0.2, help="of each set of real talk")
+    parser.add_argument("--unmerged", action="store_true", help="adds a row without merging")
+    parser.add_argument("--no-peers", action="store_true")
+    add_baseline_options(parser)
+    arguments = parser.parse_args()
     print(machine.describe())
-    for part in given.parts:
-        {each.__name__: each for each in (decode, files, many, words, encoder)}[part](given)
+    for part in arguments.parts:
+        parts[part](arguments)

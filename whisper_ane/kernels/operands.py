@@ -59,8 +59,7 @@ class Masks(NamedTuple):
 
     suppressed: "array[int]"  # tokens banned in every row
     banned: "array[int]"  # per row, BANNED_RANGES pairs of begin and end
-    boosts: object = None  # no longer read
-    timestamps: range = range(0)  # forced when together they outweigh the best other token
+    timestamps: range  # forced when together they outweigh the best other token
 
 
 def storage_of(matrix: Array) -> int:
