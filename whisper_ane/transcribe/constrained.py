@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from whisper_ane.common.errors import Keyword, OptionError
 from whisper_ane.decoder.decoding import BatchDecoder, Request
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.decoder.rescoring import Edit, score_edits
+from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.kernels.numpy_form import log_sum_exp
 from whisper_ane.text.dictation import dictated, without_fillers
 from whisper_ane.text.numbers import in_digits
@@ -39,7 +40,9 @@ MARGIN = 3.0  # nats by which a text that fits may lie behind the free one
 PER_DOUBT, PER_SOUND, MOST_SOUNDS = 2.0, 0.55, 20
 ALIKE = 0.62  # a choice that sounds less like the free text is not tried, unless that is short
 MOST_TRIED = 3  # choices
-MOST_LANGUAGES, POSSIBLE_LANGUAGE = 3, 0.05  # are tried, if they are at least this likely
+POSSIBLE = 0.05  # a language that is less likely is not tried
+ENGLISH_TOKENS = 1.3  # for each word. The vocabulary holds most English words whole
+SLACK = 2.0  # nats beyond the margin that a row may lag the free text by, on its way
 BEAMS, NEXT_TOKENS = 3, 32
 # More speech than this is more than the text: the decoder has left some out.
 SECONDS_OF_SPEECH, SECONDS_PER_LETTER, LETTERS_PER_DIGIT = 2.0, 0.25, 4
@@ -61,6 +64,10 @@ class Constraint(ABC):
         """Whether it fits just as it is."""
 
     @abstractmethod
+    def _is_english(self, tokenizer: Tokenizer) -> bool:
+        """Whether a text in English could fit."""
+
+    @abstractmethod
     def _read(self, text: str, language: str) -> str | None:
         """The text in the form that was asked for, if only its form is another."""
 
@@ -74,16 +81,18 @@ class Constraint(ABC):
         """A window's result with a text that fits, or None."""
         if fitted := self._fit(free, request, decoder, speech_seconds):
             return fitted
-        # A few words, or an accent, are little to detect a language from.
-        probabilities = decoder.language_probabilities(request.window)
-        likeliest = sorted(probabilities, key=probabilities.__getitem__, reverse=True)
-        for language in likeliest[:MOST_LANGUAGES]:
-            if language != request.language and probabilities[language] >= POSSIBLE_LANGUAGE:
-                other = replace(request, language=language, draft=())
-                (free,) = decoder.run([other], stop_loops=True)
-                if fitted := self._fit(free, other, decoder, speech_seconds):
-                    return fitted
-        return None
+        # A few words, or an accent, are little to detect a language from. So it gets a second try.
+        is_english = self._is_english(decoder.tokenizer)
+        if is_english and request.language == "en":
+            return None
+        chances = decoder.language_probabilities(request.window)
+        others = [code for code in chances if code != request.language and chances[code] > POSSIBLE]
+        if not others:
+            return None
+        language = "en" if is_english and "en" in others else max(others, key=chances.__getitem__)
+        request = replace(request, language=language, draft=())
+        (free,) = decoder.run([request], stop_loops=True)
+        return self._fit(free, request, decoder, speech_seconds)
 
     def _fit(
         self, free: DecodingResult, request: Request, decoder: BatchDecoder, speech_seconds: float
@@ -166,6 +175,9 @@ class Pattern(Constraint):
     def matches(self, text: str) -> bool:
         return PatternReader(self._pattern).matches(text)
 
+    def _is_english(self, tokenizer: Tokenizer) -> bool:
+        return self._pattern.isascii()
+
     def _read(self, text: str, language: str) -> str | None:
         return PatternReader(self._pattern).read(text)
 
@@ -173,16 +185,22 @@ class Pattern(Constraint):
         """A beam search in which a row goes on only while it can still become a match."""
         network, tokenizer = decoder.decoder.network, decoder.tokenizer
         reader, context = PatternReader(self._pattern), decoder.initial_tokens(request)
+        digits = letters_of(in_digits(free.text, request.language))
+        beginnings = (digits[:length] for length in range(len(digits)))
+        is_over = digits.isdigit() and not reader.after(reader.start, digits)
+        if is_over and any(map(reader.read, beginnings)):
+            return None  # too many digits, and none may be dropped
         steps = min(2 * len(free.tokens) + 16, network.dims.n_text_ctx - len(context))
         cache = network.new_cache([request.window], len(context) + BEAMS * steps)
         states = network.forward([context], cache)[-1:]
         floor = free.avg_logprob * (len(free.tokens) + 1) - MARGIN
         rows, best = [_Row(0.0, (), reader.start)], None
-        for _ in range(steps):
+        paces = list(accumulate(free.token_logprobs))
+        for step in range(steps):
             decoder.control.check()
-            logits = network.logits(states)
+            logits, pace = network.logits(states), paces[min(step + 1, len(paces) - 1)]
             totals = logits - log_sum_exp(logits) + np.array([[row.logprob] for row in rows])
-            sources, tokens = np.nonzero(totals > floor)
+            sources, tokens = np.nonzero(totals > max(floor, pace - MARGIN - SLACK))
             order = np.argsort(-totals[sources, tokens])[: NEXT_TOKENS * len(rows)]
             kept: list[tuple[int, _Row]] = []
             for source, token in zip(sources[order].tolist(), tokens[order].tolist(), strict=True):
@@ -222,6 +240,11 @@ class Choices(Constraint):
 
     def matches(self, text: str) -> bool:
         return text in self._choices
+
+    def _is_english(self, tokenizer: Tokenizer) -> bool:
+        words = " ".join(self._choices).lower()
+        tokens = tokenizer.encode_phrase(re.sub(r"'\w*|[^\w\s]", "", words))
+        return words.isascii() and len(tokens) <= ENGLISH_TOKENS * len(words.split())
 
     def _read(self, text: str, language: str) -> str | None:
         same = self._index(None).get(letters_of(text))
