@@ -36,12 +36,13 @@ def rare_words(model: whisper_ane.Model, item: Recording) -> list[str]:
 
 def main(model: whisper_ane.Model, items: list[Recording]) -> None:
     rare = [rare_words(model, item) for item in items]
-    lists = {
+    lists: dict[str, list[list[str]]] = {
         "none": [[]] * len(items),
         "each file's rare words": rare,
         f"{len(UNRELATED)} unrelated names": [UNRELATED] * len(items),
     }
-    rows, plain = [], []
+    rows = []
+    plain: list[str] = []
     for label, listed in lists.items():
         began = time.process_time()
         texts = [

@@ -51,7 +51,8 @@ def read_script(script: Script) -> list[Line]:
     rows = _INVISIBLE.sub("", script).splitlines()
     if any(map(_CUE_TIMES.match, rows)):
         cues = _unrolled(list(_cues(rows)))
-        voices = [(voice := _VOICE.search(cue.source)) and voice[1].strip() for cue in cues]
+        tags = (_VOICE.search(cue.source) for cue in cues)
+        voices = [tag[1].strip() if tag else None for tag in tags]
         texts = [cue.text for cue in cues]
         spoken = zip(texts, voices, strict=True) if any(voices) else _without_labels(texts)
     else:

@@ -4,6 +4,7 @@ The search never hears of them, so a text in which nothing sounds like one stays
 something does, the decoder is prompted with the hotword, and weighs both spellings in the sentence.
 """
 
+import heapq
 import logging
 import unicodedata
 from bisect import bisect_left, bisect_right
@@ -32,6 +33,7 @@ CERTAIN = -0.05  # no hotword beats an ordinary word with this log-probability
 FREQUENT = 12_000  # tokens are numbered by how common they are, and "Monday" is among these
 MOST_CANDIDATES, MOST_SHOWN = 48, 20  # for one window; a longer prompt favours each name less
 FOLLOWING = 2  # tokens after a hotword, which show whether it fits its sentence
+_MOST_MATCHES = 1000  # bounds the work for a list of thousands
 _LONG_WORD = 6  # letters; "a part" is not "apart", but "on board" may well be "onboard"
 _MOST_WORDS, _EXTRA_WORDS = 12, 3  # of a hotword, and how many more it may be heard as
 
@@ -39,6 +41,8 @@ _MOST_WORDS, _EXTRA_WORDS = 12, 3  # of a hotword, and how many more it may be h
 _WORD = regex.compile(
     rf"[{UNSPACED}ー]\p{{M}}*|(?:(?![{UNSPACED}])[\w\p{{M}}])+(?:['’](?!s\b)\w+)?"
 )
+
+_NAME = regex.compile(r"(?<!\S)(?:\p{Lu}\p{L}{3,}|\p{Lu}{3})(?=[,;]?(?!\S))")
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +81,7 @@ class Hotwords:
     def __init__(self, phrases: Sequence[str]) -> None:
         whole = [unicodedata.normalize("NFC", phrase) for phrase in phrases]
         # A surname is said without its first name too.
-        parts = [w for p in whole for w in p.split() if len(w) > 3 and w.isalpha() and w.istitle()]
+        parts = [part for phrase in whole for part in _NAME.findall(phrase)]
         self._phrases = [phrase for phrase in dict.fromkeys(whole + parts) if sound(phrase)]
         self._outlines = [outline(sound(phrase)) for phrase in self._phrases]
         longest = max((len(_WORD.findall(phrase)) for phrase in self._phrases), default=0)
@@ -147,7 +151,7 @@ class _Text:
 
     def candidates(self, matches: Iterable[_Match]) -> list[_Candidate]:
         """The likeliest few. A hotword that is there already stays, in any inflected form too."""
-        cased = [self._in_case(match) for match in sorted(matches, reverse=True)]
+        cased = [self._in_case(match) for match in heapq.nlargest(_MOST_MATCHES, matches)]
         present = [
             match._replace(end=match.start + len(match.phrase))
             for match in cased
