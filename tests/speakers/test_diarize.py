@@ -4,13 +4,14 @@ import hashlib
 import json
 import sys
 import threading
+from itertools import groupby
 
 import numpy as np
 import pytest
 from pyannote.core import Annotation, Segment
 from pyannote.metrics.diarization import DiarizationErrorRate
 
-from tests.support import RATE, THANKS, cli, noise, python, recordings
+from tests.support import RATE, THANKS, cli, fault, noise, python, recordings
 from whisper_ane import ModelError, OptionError, load_audio, load_result, render
 from whisper_ane.common.control import Control
 from whisper_ane.speakers import diarizer, models
@@ -42,9 +43,8 @@ def whole(tiny, talk, speaker_model):
 def test_turns_words_and_segments_get_their_speakers(whole, talk):
     found, truth = annotation(turn.values() for turn in whole.turns), talk[1]
     metric = DiarizationErrorRate()
-    # A hard start: the room echoes, and the third voice has only 4 s, too few to count as one.
     assert metric(truth, found, uem=truth.get_timeline().extent()) < 0.4
-    assert found.labels()[:2] == ["SPEAKER_00", "SPEAKER_01"]
+    assert found.labels() == ["SPEAKER_00", "SPEAKER_01", "SPEAKER_02"]  # the third has only 4 s
     names, right = metric.optimal_mapping(truth, found), []
     for segment in whole.segments:
         assert {word.speaker for word in segment.words} == {segment.speaker}
@@ -57,10 +57,32 @@ def test_turns_words_and_segments_get_their_speakers(whole, talk):
 
 def test_the_error_rate_of_a_whole_conversation(tiny):
     item = max(recordings("conversation"), key=lambda item: len({t[2] for t in item.turns}) == 4)
-    turns = tiny.engine.diarizer(None, Control()).diarize(iter([load_audio(item.path)]), Control())
+    diarize = tiny.engine.diarizer(None, Control()).diarize
+    turns = diarize(iter([load_audio(item.path)]), Control()).turns()
     found, truth = annotation(turns, item.seconds), annotation(item.turns, item.seconds)
     assert DiarizationErrorRate()(truth, found, uem=Segment(0, item.seconds)) < 0.14
-    assert len(truth.labels()) - len(found.labels()) in (0, 1)  # one of the four says little
+    # One of the four speaks for under a second.
+    assert len(found.labels()) == sum(seconds > 1 for _, seconds in truth.chart()) == 3
+
+
+@pytest.mark.parametrize("count", [None, 2])
+def test_a_reader_keeps_one_label_and_short_replies_get_the_other(tiny, count):
+    result = tiny.transcribe(
+        fault("short_turns")[0], **OPTIONS, min_speakers=count, max_speakers=count
+    )
+    words = [word for segment in result.segments for word in segment.words]
+    runs = [(who, len(list(run))) for who, run in groupby(words, lambda word: word.speaker)]
+    assert [who for who, _ in runs] == ["SPEAKER_00", "SPEAKER_01"] * 3 + ["SPEAKER_00"]
+    assert all(length <= 2 for _, length in runs[1::2])
+
+
+def test_two_callers_who_sound_alike_are_told_apart(tiny):
+    item = next(item for item in recordings("calls") if "4f179504" in item.path)
+    turns = tiny.engine.diarizer(None, Control()).diarize(iter([load_audio(item.path)]), Control())
+    errors = DiarizationErrorRate()(
+        annotation(item.turns), annotation(turns.turns()), uem=Segment(0, SECONDS), detailed=True
+    )
+    assert len(turns.speakers) == 2 and errors["confusion"] < 0.03 * errors["total"]
 
 
 def test_a_cancelled_run_resumes_without_redoing_its_work(tiny, talk, whole, tmp_path, monkeypatch):

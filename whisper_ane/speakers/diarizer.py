@@ -1,7 +1,7 @@
 """From a stream of audio to speaker turns."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
@@ -17,9 +17,9 @@ from whisper_ane.common.files import digest_of
 from whisper_ane.common.machine import performance_cores
 from whisper_ane.kernels.operands import Floats
 from whisper_ane.speakers import models
-from whisper_ane.speakers.clustering import label_pieces
 from whisper_ane.speakers.embedding import Embedder
 from whisper_ane.speakers.pieces import Piece, cut_pieces
+from whisper_ane.speakers.recognition import label_and_name
 from whisper_ane.speakers.segmentation import (
     FIRST_FRAME_SAMPLE,
     FRAME_SAMPLES,
@@ -28,7 +28,7 @@ from whisper_ane.speakers.segmentation import (
     WINDOW_SAMPLES,
     Segmenter,
 )
-from whisper_ane.speakers.turns import SpeakerTurn, join_turns
+from whisper_ane.speakers.turns import Diarization
 
 _HOP_SAMPLES = HOP_FRAMES * FRAME_SAMPLES
 _MARGIN_FRAMES = (WINDOW_FRAMES - HOP_FRAMES) // 2
@@ -48,7 +48,7 @@ class Diarizer:
 
     def __init__(self, embedding_model: Path, threads: int | None, control: Control) -> None:
         self.embedding_model = embedding_model
-        self._embed = Embedder(embedding_model)
+        self.embed = Embedder(embedding_model)
         self._segment = Segmenter(models.fetch(models.SEGMENTATION, control))
         self._threads = threads or min(performance_cores(), 8)
         self.embedding_sha256 = digest_of(embedding_model)
@@ -63,16 +63,18 @@ class Diarizer:
         duration: float | None = None,
         min_speakers: int | None = None,
         max_speakers: int | None = None,
+        voiceprints: Mapping[str, Sequence[float]] | None = None,
         saved: Iterable[Checkpoint] = (),
         save: Callable[[Checkpoint], object] | None = None,
-    ) -> list[SpeakerTurn]:
-        """The turns in 16 kHz mono audio, by their start. Raises `Cancelled` if told to stop.
+    ) -> Diarization:
+        """Who speaks when in 16 kHz mono audio. Raises `Cancelled` if told to stop.
 
         `save` gets a JSON object for each stretch that is done. Pass those as `saved` to go on
         from there, with blocks that begin at the start again. `duration` is only for progress.
         """
         pieces = self.find_pieces(blocks, control, duration, saved, save)
-        return join_turns(pieces, label_pieces(pieces, min_speakers, max_speakers, control))
+        found = label_and_name(pieces, voiceprints or {}, min_speakers, max_speakers, control)
+        return Diarization(pieces, *found)
 
     def find_pieces(
         self,
@@ -116,7 +118,7 @@ class Diarizer:
             stop = min(WINDOW_FRAMES, (length - FIRST_FRAME_SAMPLE) // FRAME_SAMPLES)
         samples = np.pad(window.samples, (0, WINDOW_SAMPLES - length))
         speech = self._segment(samples)
-        return cut_pieces(window.number, samples, speech, range(first, stop), self._embed)
+        return cut_pieces(window.number, samples, speech, range(first, stop), self.embed)
 
     def _checkpoint(self, first: int, stop: int, finished: bool, pieces: list[Piece]) -> Checkpoint:
         return {
@@ -135,7 +137,7 @@ class Diarizer:
             with suppress(LookupError, TypeError, ValueError):
                 first, stop = map(int, checkpoint["windows"])
                 found = [Piece.from_json(stored) for stored in checkpoint["pieces"]]
-                whole = all(len(piece.embedding) == self._embed.width for piece in found)
+                whole = all(len(piece.embedding) == self.embed.width for piece in found)
                 if checkpoint["models"] == self._identity and first == done and whole:
                     done, finished = stop, checkpoint["finished"]
                     pieces += found

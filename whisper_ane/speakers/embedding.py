@@ -12,6 +12,7 @@ from whisper_ane.speakers.models import first_line, open_session
 FBANK_BINS = 80
 FBANK_HOP = 160  # samples
 FBANK_LENGTH = 400
+FEWEST_FBANKS = 25  # CAM++ has nothing to go by in less
 
 
 def filterbanks(samples: Floats) -> Floats:
@@ -24,7 +25,8 @@ def filterbanks(samples: Floats) -> Floats:
     fbank = kaldi_native_fbank.OnlineFbank(options)
     fbank.accept_waveform(SAMPLE_RATE, samples.tolist())
     fbank.input_finished()
-    return np.array([fbank.get_frame(index) for index in range(fbank.num_frames_ready)], np.float32)
+    frames = [fbank.get_frame(index) for index in range(fbank.num_frames_ready)]
+    return np.array(frames, np.float32).reshape(-1, FBANK_BINS)
 
 
 class Embedder:
@@ -42,6 +44,7 @@ class Embedder:
 
     def __call__(self, features: Floats) -> Floats:
         """The embedding of some frames of filterbanks, with a length of one."""
+        features = np.resize(features, (max(len(features), FEWEST_FBANKS), FBANK_BINS))
         centred = features - features.mean(0)
         output = self._session.run(None, {self._input: centred[None]})[0]
         if output.ndim != 2 or not np.isfinite(output).all():

@@ -1,7 +1,7 @@
 """Cutting one window's speech into short pieces of one voice, each with an embedding."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,23 +9,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whisper_ane.audio.vad import runs
-from whisper_ane.kernels.operands import Array, Floats
-from whisper_ane.speakers.embedding import FBANK_HOP, FBANK_LENGTH, Embedder, filterbanks
+from whisper_ane.kernels.operands import Floats
+from whisper_ane.speakers.embedding import (
+    FBANK_HOP,
+    FBANK_LENGTH,
+    FEWEST_FBANKS,
+    Embedder,
+    filterbanks,
+)
 from whisper_ane.speakers.segmentation import (
     FIRST_FRAME_SAMPLE,
     FRAME_SAMPLES,
     FRAME_SECONDS,
     HOP_FRAMES,
+    VOICES,
     WINDOW_FRAMES,
-    seconds_at,
 )
-
-Flags = NDArray[np.bool_]
 
 SPEECH_THRESHOLD = 0.4  # under a half, because the model misses much of a second voice
 PIECE_SECONDS = 1.5  # long enough to know a voice by, and too short to span many turns
 _PIECE_FBANKS = 150
-_FEWEST_FBANKS = 25  # CAM++ has nothing to go by in less
+
+
+class Run(NamedTuple):
+    """Speech without a pause, by one of a window's voices."""
+
+    voice: int
+    start: int
+    stop: int
 
 
 class Piece(NamedTuple):
@@ -35,28 +46,26 @@ class Piece(NamedTuple):
     stop: int
     alone: int  # how many of its frames nobody else speaks in
     embedding: NDArray[np.float16]
+    context: tuple[Run, ...] = ()  # all the speech in its window
 
     @property
     def seconds_alone(self) -> float:
         """Never zero, so that it can serve as a weight."""
         return max(self.alone, 1) * FRAME_SECONDS
 
-    @property
-    def span(self) -> tuple[float, float]:
-        """Its start and end in seconds."""
-        return seconds_at(self.start), seconds_at(self.stop)
-
     def to_json(self) -> list[Any]:
         packed = base64.b64encode(self.embedding.astype("<f2").tobytes()).decode()
-        return [self.window, self.voice, self.start, self.stop, self.alone, packed]
+        return [self.window, self.voice, self.start, self.stop, self.alone, packed, *self.context]
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> "Piece":
-        window, voice, start, stop, alone = map(int, stored[:-1])
-        embedding = np.frombuffer(base64.b64decode(stored[-1]), "<f2")
-        if not (start < stop and np.isfinite(embedding).all()):
+        window, voice, start, stop, alone = map(int, stored[:5])
+        embedding = np.frombuffer(base64.b64decode(stored[5]), "<f2")
+        last = window * HOP_FRAMES + WINDOW_FRAMES
+        if not (0 <= start < stop <= last and 0 <= voice < VOICES and np.isfinite(embedding).all()):
             raise ValueError("not a piece")
-        return cls(window, voice, start, stop, alone, embedding)
+        context = tuple(Run(*map(int, run)) for run in stored[6:])
+        return cls(window, voice, start, stop, alone, embedding, context)
 
 
 def cut_pieces(
@@ -71,32 +80,28 @@ def cut_pieces(
     centres = np.arange(len(features)) * FBANK_HOP + FBANK_LENGTH // 2
     frame_of_fbank = np.clip((centres - FIRST_FRAME_SAMPLE) // FRAME_SAMPLES, 0, WINDOW_FRAMES - 1)
 
+    first = window * HOP_FRAMES
+    found = [Run(voice, *run) for voice, flags in enumerate(active.T) for run in runs(flags)]
+    context = tuple(Run(voice, first + start, first + stop) for voice, start, stop in found)
     pieces = []
-    first_frame = window * HOP_FRAMES
-    for voice in range(active.shape[1]):
-        usable = _clearest_fbanks(alone[frame_of_fbank, voice], active[frame_of_fbank, voice])
-        embeddings: dict[bytes, Array] = {}  # short pieces often share their nearest speech
-        for start, stop in _spans(active[:, voice], owned):
+    for run in found:
+        in_run = (run.start <= frame_of_fbank) & (frame_of_fbank < run.stop)
+        is_alone, is_heard = alone[frame_of_fbank, run.voice], active[frame_of_fbank, run.voice]
+        # Its own run comes first: a short reply is often taken for the voice beside it.
+        choices = map(np.flatnonzero, (is_alone & in_run, is_alone))
+        usable = next((c for c in choices if len(c) >= FEWEST_FBANKS), np.flatnonzero(is_heard))
+        for start, stop in _spans(max(run.start, owned.start), min(run.stop, owned.stop)):
             distances = np.abs(frame_of_fbank[usable] - (start + stop) / 2)
             nearest = np.sort(usable[np.argsort(distances, kind="stable")[:_PIECE_FBANKS]])
-            key = nearest.tobytes()
-            if key not in embeddings:
-                repeated = np.resize(nearest, max(len(nearest), _FEWEST_FBANKS))
-                embeddings[key] = embed(features[repeated]).astype(np.float16)
-            frames_alone = int(alone[start:stop, voice].sum())
-            start, stop = first_frame + start, first_frame + stop
-            pieces.append(Piece(window, voice, start, stop, frames_alone, embeddings[key]))
+            embedding = embed(features[nearest]).astype(np.float16)
+            frames = first + start, first + stop, int(alone[start:stop, run.voice].sum())
+            pieces.append(Piece(window, run.voice, *frames, embedding, context))
     return pieces
 
 
-def _clearest_fbanks(alone: Flags, active: Flags) -> Array:
-    """Where a voice is heard alone or, if it hardly ever is, wherever it is heard."""
-    return np.flatnonzero(alone if alone.sum() >= _FEWEST_FBANKS else active)
-
-
-def _spans(active: Flags, owned: range) -> Iterator[tuple[int, int]]:
-    """Each run of speech, divided evenly into spans of about a piece's length."""
-    for start, stop in runs(active[owned]):
-        count = max(1, round((stop - start) * FRAME_SECONDS / PIECE_SECONDS))
-        edges = [owned.start + start + (stop - start) * part // count for part in range(count + 1)]
-        yield from pairwise(edges)
+def _spans(start: int, stop: int) -> Iterable[tuple[int, int]]:
+    """Divides frames evenly into spans of about a piece's length."""
+    if start >= stop:
+        return ()
+    count = max(1, round((stop - start) * FRAME_SECONDS / PIECE_SECONDS))
+    return pairwise(start + (stop - start) * part // count for part in range(count + 1))

@@ -11,6 +11,7 @@ from whisper_ane.speakers.models import open_session
 
 WINDOW_SAMPLES = 10 * SAMPLE_RATE
 WINDOW_FRAMES = 589
+VOICES = 3  # in a window
 HOP_FRAMES = 296  # 5 s: each window answers for its middle half, where it has context on both sides
 FRAME_SAMPLES = 270
 FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
@@ -24,6 +25,10 @@ _VOICES_OF_CLASS = np.array(
 
 def seconds_at(frame: int) -> float:
     return round((FIRST_FRAME_SAMPLE + frame * FRAME_SAMPLES) / SAMPLE_RATE, 3)
+
+
+def frame_at(seconds: float) -> int:
+    return max(0, round((seconds * SAMPLE_RATE - FIRST_FRAME_SAMPLE) / FRAME_SAMPLES))
 
 
 class Segmenter:

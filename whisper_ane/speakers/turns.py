@@ -1,16 +1,21 @@
-"""Joining labelled pieces into turns."""
+"""Who speaks in each frame of a recording, and the turns that this makes."""
 
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import NamedTuple
 
-from whisper_ane.speakers.pieces import Piece
-from whisper_ane.speakers.segmentation import FRAME_SECONDS, seconds_at
+import numpy as np
 
-LONGEST_PAUSE = 0.5  # seconds: a speaker who goes on after less is still in the same turn
-SHORTEST_TURN = 0.1
+from whisper_ane.audio.vad import runs
+from whisper_ane.kernels.numpy_form import product
+from whisper_ane.kernels.operands import Array, Floats
+from whisper_ane.speakers.clustering import by_speaker, unit, voiceprint
+from whisper_ane.speakers.pieces import Piece
+from whisper_ane.speakers.segmentation import FRAME_SECONDS, VOICES, frame_at, seconds_at
+
+_LONGEST_PAUSE = int(0.5 / FRAME_SECONDS)  # a speaker who goes on sooner is in the same turn
+_SHORTEST_TURN = round(0.1 / FRAME_SECONDS)
+_NOBODY = -1
 
 
 class SpeakerTurn(NamedTuple):
@@ -19,41 +24,71 @@ class SpeakerTurn(NamedTuple):
     speaker: str
 
 
-def join_turns(pieces: Sequence[Piece], labels: Sequence[int]) -> list[SpeakerTurn]:
-    """Speakers are numbered in the order in which they first speak."""
-    spans: list[list[int]] = []  # start, stop and label
-    latest: dict[int, list[int]] = {}
-    for piece, label in sorted(zip(pieces, labels, strict=True), key=lambda pair: pair[0].start):
-        span = latest.get(label)
-        if span and (piece.start - span[1]) * FRAME_SECONDS <= LONGEST_PAUSE:
-            span[1] = max(span[1], piece.stop)
-        else:
-            latest[label] = [piece.start, piece.stop, label]
-            spans.append(latest[label])
+class Diarization:
+    """`speakers` has each label's name. Those without one are numbered as they first speak."""
 
-    turns = []
-    numbers: dict[int, int] = {}
-    for start, stop, label in spans:
-        if (stop - start) * FRAME_SECONDS >= SHORTEST_TURN:
-            number = numbers.setdefault(label, len(numbers))
-            turns.append(SpeakerTurn(seconds_at(start), seconds_at(stop), f"SPEAKER_{number:02}"))
-    return turns
+    def __init__(
+        self, pieces: Sequence[Piece], labels: Sequence[int], names: Mapping[int, str]
+    ) -> None:
+        self._centroids = np.array([unit(voiceprint(own)) for own in by_speaker(pieces, labels)])
+        frames = max((piece.stop for piece in pieces), default=0)
+        self._labels = np.full((frames, VOICES), _NOBODY, np.int16)
+        for piece, label in zip(pieces, labels, strict=True):
+            self._labels[piece.start : piece.stop, piece.voice] = label
+        self._spoken = np.flatnonzero((self._labels != _NOBODY).any(1))
+
+        in_order = dict.fromkeys([*(label for *_, label in self._spans(len(set(labels)))), *labels])
+        numbered = (f"SPEAKER_{number:02}" for number in count())
+        named = {label: names.get(label) or next(numbered) for label in in_order}
+        self.speakers = [named[label] for label in sorted(named)]
+
+    def turns(self) -> list[SpeakerTurn]:
+        """By their start."""
+        return [
+            SpeakerTurn(seconds_at(start), seconds_at(stop), self.speakers[label])
+            for start, stop, label in self._spans(len(self.speakers))
+        ]
+
+    def seconds_during(self, start: float, end: float) -> Array:
+        """How long each speaks in that time. In a pause, who speaks nearest gets a moment."""
+        first, stop = _frames(start, end)
+        labels = self._labels[first:stop]
+        if not (labels != _NOBODY).any():
+            after = int(np.searchsorted(self._spoken, first))
+            around = self._spoken[max(0, after - 1) : after + 1]
+            labels = self._labels[around[np.abs(around - (first + stop) / 2).argmin()]]
+        return np.bincount(labels[labels != _NOBODY], minlength=len(self.speakers)) * FRAME_SECONDS
+
+    def similarities(self, embedding: Floats) -> Floats:
+        return product(self._centroids, embedding)
+
+    def give(self, start: float, end: float, label: int) -> None:
+        """Corrects the turns: that speaker was found to say the words in this time."""
+        first, stop = _frames(start, end)
+        labels = self._labels[first:stop]
+        is_spoken, is_own = (labels != _NOBODY).any(1), (labels == label).any(1)
+        if 2 * is_own.sum() > is_spoken.sum():
+            return
+        stop = max(stop, first + _SHORTEST_TURN)
+        if (missing := stop - len(self._labels)) > 0:
+            self._labels = np.pad(self._labels, ((0, missing), (0, 0)), constant_values=_NOBODY)
+        labels = self._labels[first:stop]
+        wrong = np.flatnonzero((labels != label).all(1))
+        labels[wrong, labels[wrong].argmax(1)] = label
+
+    def _spans(self, speakers: int) -> list[tuple[int, int, int]]:
+        spans = []
+        for label in range(speakers):
+            own: list[list[int]] = []
+            for start, stop in runs(np.logical_or.reduce([*(label == self._labels.T)])):
+                if own and start - own[-1][1] <= _LONGEST_PAUSE:
+                    own[-1][1] = stop
+                else:
+                    own.append([start, stop])
+            spans += [(start, stop, label) for start, stop in own if stop - start >= _SHORTEST_TURN]
+        return sorted(spans)
 
 
-class Timeline:
-    """A recording's turns, searchable by time."""
-
-    def __init__(self, turns: Iterable[tuple[float, float, str]]) -> None:
-        self._turns = sorted(map(SpeakerTurn._make, turns))
-        self._starts = [turn.start for turn in self._turns]
-        self._latest_ends = list(accumulate((turn.end for turn in self._turns), max))
-        self.speakers = list(dict.fromkeys(turn.speaker for turn in self._turns))
-
-    def seconds_during(self, start: float, end: float) -> dict[str, float]:
-        """How long each speaks in that time."""
-        first, stop = bisect_right(self._latest_ends, start), bisect_left(self._starts, end)
-        seconds: dict[str, float] = defaultdict(float)
-        for turn in self._turns[first:stop]:
-            if turn.end > start:
-                seconds[turn.speaker] += min(end, turn.end) - max(start, turn.start)
-        return seconds
+def _frames(start: float, end: float) -> tuple[int, int]:
+    """At least one: a word may have no length."""
+    return frame_at(start), max(frame_at(end), frame_at(start) + 1)

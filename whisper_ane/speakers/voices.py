@@ -6,7 +6,7 @@ import os
 import re
 import reprlib
 import unicodedata
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -21,17 +21,18 @@ from whisper_ane.bundle.home import home
 from whisper_ane.common.control import CancelEvent, Control, OnProgress
 from whisper_ane.common.errors import AudioError, Keyword, OptionError, StorageError
 from whisper_ane.common.files import StrPath, as_path, locked, name_key, publish, writing
-from whisper_ane.speakers.clustering import centroid, label_pieces
+from whisper_ane.speakers.clustering import by_speaker, label_pieces, voiceprint
 from whisper_ane.speakers.diarizer import Diarizer
 from whisper_ane.speakers.models import find_embedding_model
 from whisper_ane.speakers.pieces import Piece
-from whisper_ane.speakers.turns import Timeline
+from whisper_ane.speakers.segmentation import frame_at
 
 FORMAT_VERSION = 1
-FEWEST_SECONDS = 2.0  # of a person's speech; less is like too many other people's
+_FEWEST_SECONDS = 2.0  # of a person's speech; less is like too many other people's
 _LONGEST_NAME = 100
 _MAIN_SHARE = 2 / 3  # of a sample's speech, which one person must have
 _OWN_SHARE = 0.8  # of a piece's speech, which a transcript must give to one person
+_OPTION = Keyword("voices")
 _LABEL = re.compile(r"(speaker|channel)[ _]?\d+", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
@@ -102,8 +103,8 @@ class Voices(Mapping[str, Voice]):
 
         A name that is known already learns from this recording too.
         """
-        name = checked_name(name)
-        voice = voice_in(name, audio, self._diarizer, self._control, sample_rate)
+        name = _checked_name(name)
+        voice = _voice_in(name, audio, self._diarizer, self._control, sample_rate)
         return self._store({name: voice})[0]
 
     def add_from(self, result: Transcript, audio: Audio | None = None) -> list[str]:
@@ -113,25 +114,26 @@ class Voices(Mapping[str, Voice]):
         """
         if not hasattr(result, "segments"):
             raise OptionError(f"{reprlib.repr(result)} is not a result. Read it with load_result.")
-        timelines = _named_speech(result)
-        if audio is None and not (result.audio and os.path.isfile(result.audio)):
-            message = "The transcript's recording, %s, is not there. Give it with %s."
-            raise AudioError(message, result.audio or "which it does not name", Keyword("audio"))
-        own_pieces: dict[str, list[Piece]] = defaultdict(list)
-        with Source(result.audio or "" if audio is None else audio, track=result.track) as source:
-            if audio is None and result.audio_sha256 not in (None, source.sha256()):
-                message = "%s is not the recording that was transcribed. Give that one with %s."
-                raise AudioError(message, result.audio, Keyword("audio"))
-            for channel, timeline in timelines.items():
-                blocks = source.blocks(channel - 1 if channel and source.channels > 1 else None)
-                for piece in self._diarizer.find_pieces(blocks, self._control, source.duration):
-                    own_pieces[_owner(piece, timeline)].append(piece)
+        speakers = dict.fromkeys(segment.speaker or "" for segment in result.segments)
+        own_pieces: dict[str, list[Piece]] = {name: [] for name in speakers if _is_name(name)}
+        if not own_pieces:
+            raise OptionError(
+                "No speaker in that transcript has a name. Transcribe with speakers, then name "
+                "them, with `whisper-ane edit` for example."
+            )
+        with _recording_of(result, audio) as source:
+            for channel in {segment.channel for segment in result.segments}:
+                is_own = channel and channel <= source.channels
+                blocks = source.blocks(channel - 1 if is_own else None)
+                pieces = self._diarizer.find_pieces(blocks, self._control, source.duration)
+                segments = [segment for segment in result.segments if segment.channel == channel]
+                for name, piece in _owned_pieces(pieces, segments):
+                    own_pieces.get(name, []).append(piece)
 
         found = {}
-        speakers = (name for timeline in timelines.values() for name in timeline.speakers)
-        for name in filter(_is_name, dict.fromkeys(speakers)):
+        for name in own_pieces:
             try:
-                found[checked_name(name)] = _voice_of(name, own_pieces[name], self._diarizer)
+                found[_checked_name(name)] = _voice_of(name, own_pieces[name], self._diarizer)
             except AudioError as error:
                 log.warning("%s", error)
         if not found:
@@ -180,7 +182,28 @@ def with_stored_voices(options: Mapping[str, Any]) -> dict[str, Any]:
     return dict(options)
 
 
-def checked_name(name: object) -> str:
+def learned_voices(
+    voices: Mapping[str, Any], diarizer: Diarizer, control: Control
+) -> dict[str, Voice]:
+    """The option `voices`, with each recording turned into a voice. Nothing is stored."""
+    found = {}
+    for given, voice in voices.items():
+        name = _checked_name(given)
+        if not isinstance(voice, Voice):
+            try:
+                voice = _voice_in(name, voice, diarizer, Control(cancel=control.cancel))
+            except AudioError as error:
+                raise AudioError("Cannot use %s in %s. %s", name, _OPTION, error) from None
+        made_with = voice.model_sha256, len(voice.embedding)
+        if made_with == (diarizer.embedding_sha256, diarizer.embed.width):
+            found[name] = voice
+        else:
+            message = "%s is not named: that voice was added with another speaker model, %s. %s"
+            log.warning(message, name, voice.model, "Remove it, and add it again.")
+    return found
+
+
+def _checked_name(name: object) -> str:
     text = unicodedata.normalize("NFC", " ".join(name.split())) if isinstance(name, str) else ""
     has_controls = any(unicodedata.category(letter) in ("Cc", "Cs") for letter in text)
     if not _is_name(text) or len(text) > _LONGEST_NAME or has_controls:
@@ -189,16 +212,14 @@ def checked_name(name: object) -> str:
     return text
 
 
-def voice_in(
+def _voice_in(
     name: str, audio: Audio, diarizer: Diarizer, control: Control, sample_rate: int | None = None
 ) -> Voice:
     """Of the person who speaks most. Someone else's few words are left out."""
     with Source(audio, sample_rate) as source:
         pieces = diarizer.find_pieces(source.blocks(), control, source.duration)
-    speakers = defaultdict(list)
-    for piece, label in zip(pieces, label_pieces(pieces, None, None, control), strict=True):
-        speakers[label].append(piece)
-    main = max(speakers.values(), key=_seconds, default=[])
+    speakers = by_speaker(pieces, label_pieces(pieces, None, None, control))
+    main = max(speakers, key=_seconds, default=[])
     if _seconds(main) < _MAIN_SHARE * _seconds(pieces):
         raise AudioError(
             "%d people speak in the recording for %s. Give one of that person alone, or name the "
@@ -210,11 +231,11 @@ def voice_in(
 
 
 def _voice_of(name: str, pieces: Sequence[Piece], diarizer: Diarizer) -> Voice:
-    if (seconds := _seconds(pieces)) < FEWEST_SECONDS:
+    if (seconds := _seconds(pieces)) < _FEWEST_SECONDS:
         message = "%s speaks for only %.1f s. Give at least %g s of that voice, and better 10."
-        raise AudioError(message, name, seconds, FEWEST_SECONDS)
+        raise AudioError(message, name, seconds, _FEWEST_SECONDS)
     model = diarizer.embedding_model.name
-    return Voice(model, diarizer.embedding_sha256, seconds, centroid(pieces).tolist())
+    return Voice(model, diarizer.embedding_sha256, seconds, voiceprint(pieces).tolist())
 
 
 def _seconds(pieces: Sequence[Piece]) -> float:
@@ -239,26 +260,27 @@ def _known_as(name: str, voices: Mapping[str, Voice]) -> str | None:
     return next((known for known in voices if name_key(known) == key), None)
 
 
-def _named_speech(result: Transcript) -> dict[int | None, Timeline]:
-    """Who speaks when on each channel, by the segments: they have the user's corrections."""
-    turns = defaultdict(list)
-    for segment in result.segments:
-        turns[segment.channel].append((segment.start, segment.end, segment.speaker or ""))
-    if not any(_is_name(speaker) for spans in turns.values() for *_, speaker in spans):
-        raise OptionError(
-            "No speaker in that transcript has a name. Transcribe with %s, then name them, with "
-            "`whisper-ane edit` for example.",
-            Keyword("diarize"),
-        )
-    return {channel: Timeline(spans) for channel, spans in turns.items()}
+@contextmanager
+def _recording_of(result: Transcript, audio: Audio | None) -> Iterator[Source]:
+    if audio is None and not (result.audio and os.path.isfile(result.audio)):
+        message = "The transcript's recording, %s, is not there. Give it with %s."
+        raise AudioError(message, result.audio or "which it does not name", Keyword("audio"))
+    with Source(str(result.audio) if audio is None else audio, track=result.track) as source:
+        if audio is None and result.audio_sha256 not in (None, source.sha256()):
+            message = "%s is not the recording that was transcribed. Give that one with %s."
+            raise AudioError(message, result.audio, Keyword("audio"))
+        yield source
 
 
-def _owner(piece: Piece, timeline: Timeline) -> str:
-    """Empty for a piece that the transcript leaves out, or shares between people."""
-    start, end = piece.span
-    seconds = timeline.seconds_during(start, end)
-    needed = max(_OWN_SHARE * sum(seconds.values()), (end - start) / 2)
-    return next((speaker for speaker in seconds if seconds[speaker] >= needed), "")
+def _owned_pieces(pieces: Sequence[Piece], segments: Sequence[Any]) -> Iterator[tuple[str, Piece]]:
+    """Those that the segments, which have the user's corrections, give to one person."""
+    owners = np.full(max((piece.stop for piece in pieces), default=0), "", object)
+    for segment in segments:
+        owners[frame_at(segment.start) : frame_at(segment.end)] = segment.speaker or ""
+    for piece in pieces:
+        frames = Counter(filter(None, owners[piece.start : piece.stop]))
+        needed = max(_OWN_SHARE * frames.total(), (piece.stop - piece.start) / 2)
+        yield from ((name, piece) for name in frames if frames[name] >= needed)
 
 
 def _read(path: Path) -> dict[str, Voice]:

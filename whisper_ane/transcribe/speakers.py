@@ -1,24 +1,36 @@
 """Giving words and segments their speakers."""
 
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
+import copy
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, groupby, pairwise, starmap
+from itertools import groupby, pairwise, starmap
 
+import numpy as np
+
+from whisper_ane.audio import SAMPLE_RATE
+from whisper_ane.audio.buffer import AudioBuffer
 from whisper_ane.audio.source import Source
 from whisper_ane.common.control import Control
 from whisper_ane.decoder.tokenizer import Tokenizer
+from whisper_ane.kernels.operands import Array
 from whisper_ane.speakers.diarizer import Diarizer
+from whisper_ane.speakers.embedding import FBANK_HOP, Embedder, filterbanks
+from whisper_ane.speakers.turns import Diarization
+from whisper_ane.speakers.voices import learned_voices
 from whisper_ane.text.words import ends_sentence
 from whisper_ane.transcribe.journal import Journal
 from whisper_ane.transcribe.options import TranscribeOptions
 from whisper_ane.transcribe.results import Segment, Turn, Word
+from whisper_ane.transcribe.sentences import cut_segment, may_cut
 
-_SHORTEST_WORD = 0.02  # seconds; a word without length still lies inside some turn
 # The cost of a change of speaker, in seconds of overlap between words and turns. A turn's edge is
 # often a word or two off, and people seldom take over in the middle of a phrase.
-_AFTER_SENTENCE, _AFTER_CLAUSE, _INSIDE_PHRASE = 0.01, 0.3, 0.8
+_AFTER_SENTENCE, _AFTER_CLAUSE, _INSIDE_PHRASE = 0.01, 0.6, 1.5
 _PAUSE = 0.3  # seconds between two words, which count as the end of a clause
+# The segmentation often misses a short answer, so a short sentence gets an embedding of its own.
+_SHORT_SENTENCE = 3.0  # seconds
+_SIMILARITY_WEIGHT = 8  # against the overlap, for each second
+_BEFORE_WORD, _AFTER_WORD = 0.05, 0.1  # seconds of it that its times may leave out
+_SHORTEST_WORD = 0.02
 
 
 def with_speakers(
@@ -30,105 +42,115 @@ def with_speakers(
     journal: Journal | None,
     control: Control,
 ) -> tuple[Iterator[Segment], list[Turn]]:
-    """The whole recording is diarized first, so a label never changes once it is shown."""
+    """The whole recording is diarized first, so a label never changes once it is shown.
+
+    The turns take what the sentences showed when the last segment has been read.
+    """
+    voices = learned_voices(options.get("voices") or {}, diarizer, control)
     with control.timings.measure("speakers"):
-        found = diarizer.diarize(
+        diarization = diarizer.diarize(
             source.blocks(),
             control,
             duration=source.duration,
             min_speakers=options["min_speakers"],
             max_speakers=options["max_speakers"],
+            voiceprints={name: voice.embedding for name, voice in voices.items()},
             saved=journal.checkpoints if journal else (),
             save=journal.append_checkpoint if journal else None,
         )
-    turns = [Turn(*turn) for turn in found]
-    timeline = SpeakerTimeline(turns)
-    return (part for each in segments for part in assign_speakers(each, timeline, tokenizer)), turns
+    turns = list(starmap(Turn, diarization.turns()))
+    labeller = SegmentLabeller(diarization, AudioBuffer(source.blocks(), control), diarizer.embed)
+
+    def labelled() -> Iterator[Segment]:
+        try:
+            for segment in segments:
+                with control.timings.measure("speakers"):
+                    parts = labeller.label(segment, tokenizer)
+                yield from parts
+        finally:
+            turns[:] = starmap(Turn, diarization.turns())
+
+    return labelled() if diarization.speakers else iter(segments), turns
 
 
-class SpeakerTimeline:
-    """A recording's turns, searchable by time."""
+class SegmentLabeller:
+    """Takes a recording's segments in order."""
 
-    def __init__(self, turns: Iterable[Turn]) -> None:
-        self._turns = sorted(turns, key=lambda turn: turn.start)
-        self._starts = [turn.start for turn in self._turns]
-        self._latest_ends = list(accumulate((turn.end for turn in self._turns), max))
+    def __init__(self, diarization: Diarization, audio: AudioBuffer, embed: Embedder) -> None:
+        self._diarization, self._audio, self._embed = diarization, audio, embed
+        self._last: tuple[Word, int] | None = None  # with its speaker
 
-    def speakers_during(self, start: float, end: float) -> dict[str, float]:
-        """How long each speaks in that time. In a pause, who speaks nearest gets a moment."""
-        if not self._turns:
-            return {}
-        end = max(end, start + _SHORTEST_WORD)
-        first, stop = bisect_right(self._latest_ends, start), bisect_left(self._starts, end)
-        seconds: dict[str, float] = defaultdict(float)
-        for turn in self._turns[first:stop]:
-            if turn.end > start:
-                seconds[turn.speaker] += min(end, turn.end) - max(start, turn.start)
-        return seconds or {self._nearest(start, end, stop).speaker: _SHORTEST_WORD}
+    def label(self, segment: Segment, tokenizer: Tokenizer) -> list[Segment]:
+        """With `speaker` set, and cut where that changes.
 
-    def _nearest(self, start: float, end: float, next_turn: int) -> Turn:
-        candidates = self._turns[next_turn : next_turn + 1]
-        if next_turn:
-            last_to_end = bisect_left(self._latest_ends, self._latest_ends[next_turn - 1])
-            candidates.append(self._turns[last_to_end])
-        return min(candidates, key=lambda turn: max(turn.start - end, start - turn.end))
+        The caller numbers the segments again.
+        """
+        diarization, names = self._diarization, self._diarization.speakers
+        if not segment.words:
+            segment["speaker"] = names[
+                diarization.seconds_during(segment.start, segment.end).argmax()
+            ]
+            return [segment]
+        labels = self._best_path(segment.words)
+        self._last = segment.words[-1], labels[-1]
+        runs = []
+        for label, run in groupby(zip(segment.words, labels, strict=True), lambda pair: pair[1]):
+            runs.append([copy.copy(word) for word, _ in run])
+            for word in runs[-1]:
+                word["speaker"] = names[label]
+            diarization.give(runs[-1][0].start, runs[-1][-1].end, label)
+        parts = cut_segment(segment, runs, tokenizer)
+        for part in parts:
+            part["speaker"] = part.words[0].speaker
+        parts[0].start, parts[-1].end = segment.start, segment.end
+        return parts
 
+    def _best_path(self, words: Sequence[Word]) -> list[int]:
+        """By Viterbi: the most evidence for the words' speakers, less the cost of each change."""
+        evidence = np.concatenate([self._evidence(sentence) for sentence in _sentences(words)])
+        scores, speakers = evidence[0], np.arange(evidence.shape[1])
+        if self._last:
+            last_word, last_speaker = self._last
+            scores[last_speaker] += min(_change_cost(last_word, words[0]), _INSIDE_PHRASE)
+        origins = []
+        for cost, own in zip(starmap(_change_cost, pairwise(words)), evidence[1:], strict=True):
+            after_change = scores.max() - cost
+            origins.append(np.where(scores < after_change, scores.argmax(), speakers))
+            scores = np.maximum(scores, after_change) + own
+        path = [int(scores.argmax())]
+        for origin in reversed(origins):
+            path.append(int(origin[path[-1]]))
+        return path[::-1]
 
-def assign_speakers(
-    segment: Segment, timeline: SpeakerTimeline, tokenizer: Tokenizer
-) -> list[Segment]:
-    """Copies of the segment with `speaker` set, one for each run of one speaker's words.
-
-    The caller numbers the segments again.
-    """
-    during_segment = timeline.speakers_during(segment.start, segment.end)
-    if not during_segment:
-        return [segment]
-    if not segment.words:
-        return [
-            _part(segment, slice(None), speaker=max(during_segment, key=during_segment.__getitem__))
+    def _evidence(self, sentence: Sequence[Word]) -> Array:
+        """As [word, speaker]."""
+        diarization = self._diarization
+        overlaps = np.array([diarization.seconds_during(word.start, word.end) for word in sentence])
+        start, end = max(0.0, sentence[0].start - _BEFORE_WORD), sentence[-1].end + _AFTER_WORD
+        if len(diarization.speakers) == 1 or end - start > _SHORT_SENTENCE:
+            return overlaps
+        self._audio.release(first := round(start * SAMPLE_RATE))
+        features = filterbanks(self._audio.read(first, round(end * SAMPLE_RATE)))
+        times = start + np.arange(len(features)) * FBANK_HOP / SAMPLE_RATE
+        within = [
+            (w.start - _BEFORE_WORD <= times) & (times < w.end + _AFTER_WORD) for w in sentence
         ]
-    speakers = _speakers_of_words(segment.words, timeline)
-    words = [{**word, "speaker": who} for word, who in zip(segment.words, speakers, strict=True)]
-    runs = [list(run) for _, run in groupby(words, key=lambda word: word["speaker"])]
-    texts = ["".join(word["word"] for word in run) for run in runs]
-
-    token_ends = list(accumulate(len(tokenizer.piece(token)) for token in segment.tokens))
-    cuts = [
-        bisect_right(token_ends, end) for end in accumulate(len(t.encode()) for t in texts[:-1])
-    ]
-    parts = []
-    for run, text, edges in zip(runs, texts, pairwise([0, *cuts, None]), strict=True):
-        times = {"start": run[0]["start"], "end": run[-1]["end"]}
-        speaker = run[0]["speaker"]
-        parts.append(_part(segment, slice(*edges), text=text, words=run, speaker=speaker, **times))
-    parts[0].start, parts[-1].end = segment.start, segment.end
-    return parts
+        if not len(spoken := features[np.any(within, 0)]):
+            return overlaps
+        seconds = [max(word.end - word.start, _SHORTEST_WORD) for word in sentence]
+        similarities = diarization.similarities(self._embed(spoken))
+        return overlaps + _SIMILARITY_WEIGHT * np.outer(seconds, similarities)
 
 
-def _part(segment: Segment, tokens: slice, **changes: object) -> Segment:
-    part = Segment.from_dict({**segment, "tokens": segment.tokens[tokens], **changes})
-    vars(part)["token_logprobs"] = segment.token_logprobs[tokens]
-    return part
-
-
-def _speakers_of_words(words: Sequence[Word], timeline: SpeakerTimeline) -> list[str]:
-    """The Viterbi path: the most time with the right turns, less the cost of each change."""
-    overlaps = [timeline.speakers_during(word.start, word.end) for word in words]
-    scores = {speaker: 0.0 for seconds in overlaps for speaker in seconds}
-    paths: dict[str, list[str]] = {speaker: [] for speaker in scores}
-    for cost, seconds in zip([0.0, *starmap(_change_cost, pairwise(words))], overlaps, strict=True):
-        leader = max(scores, key=scores.__getitem__)
-        after_change, leading_path = scores[leader] - cost, paths[leader]
-        for speaker in scores:
-            if after_change > scores[speaker]:
-                scores[speaker], paths[speaker] = after_change, leading_path
-            scores[speaker] += seconds.get(speaker, 0.0)
-            paths[speaker] = [*paths[speaker], speaker]
-    return paths[max(scores, key=scores.__getitem__)]
+def _sentences(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
+    costs = enumerate(starmap(_change_cost, pairwise(words)), 1)
+    ends = [index for index, cost in costs if cost == _AFTER_SENTENCE]
+    return (words[first:stop] for first, stop in pairwise([0, *ends, len(words)]))
 
 
 def _change_cost(before: Word, after: Word) -> float:
+    if not may_cut(before, after):
+        return np.inf
     if ends_sentence(before.word, after.word):
         return _AFTER_SENTENCE
     if not before.word[-1:].isalnum() or after.start - before.end >= _PAUSE:
