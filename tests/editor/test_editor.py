@@ -122,6 +122,16 @@ def test_two_editors_and_a_broken_file_lose_nothing(saved, open_editor):
     assert lines_of(load_result(saved))[::3] == [("SPEAKER_00", "First."), ("SPEAKER_00", "Third.")]
 
 
+def test_changes_that_an_older_copy_is_saved_over_are_kept(saved, open_editor):
+    client, older = open_editor(saved), saved.read_text()
+    retype(client, 0, "Mine.")
+    saved.write_text(older.replace('" Thank you."', '" Theirs."'))
+    assert client.get("transcript").json()["lines"][3]["text"] == "Theirs."
+    (kept,) = saved.parent.glob("*.kept-*")
+    assert load_result(kept).segments[0].text == " Mine."
+    assert kept.name in client.get("formats").json()[0]
+
+
 def test_formats_keep_their_shape_and_what_was_typed_into_them(saved, open_editor):
     flags = ["-o", str(saved.parent), "-f", "vtt,html", "--no-audio", "--max-words-per-line", "1"]
     assert main(["render", str(saved), *flags]) == 0

@@ -4,6 +4,8 @@ import fcntl
 import json
 import math
 import threading
+import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,7 +22,7 @@ from whisper_ane.editor.lines import Line, Typed, result_of, retyped
 from whisper_ane.output import ALL_FORMATS, load_result, render, talk_time
 from whisper_ane.output.page import DOUBTFUL
 from whisper_ane.text.replacements import Replacer
-from whisper_ane.transcribe.results import Segment
+from whisper_ane.transcribe.results import Result, Segment
 from whisper_ane.transcribe.retiming import whole_words
 
 
@@ -46,6 +48,7 @@ class Transcript:
         self._lock = threading.RLock()
         self._revision = self._followed = 0
         self._content: bytes | None = None  # of the file, when it was last read or written
+        self._is_saved_once = False  # since the file was last read
         self._lines: dict[str, Line] = {}  # earlier ones too, for undo
         self._order: list[str] = []
         self._notices: list[str] = []
@@ -114,7 +117,10 @@ class Transcript:
         # Read first: a file that changes between the two reads is then read again next time.
         if (content := read_bytes(self.path)) == self._content:
             return
-        self.result = self._opened = load_result(self.path)
+        newer = load_result(self.path)
+        if self._content and self._is_saved_once:
+            self._keep_if_undone(self._content, newer)
+        self.result = self._opened = newer
         self._content, self._is_saved_once = content, False
         self._revision += 1
         self._lines = {
@@ -122,6 +128,17 @@ class Transcript:
             for number, segment in enumerate(self.result.segments)
         }
         self._order = list(self._lines)
+
+    def _keep_if_undone(self, content: bytes, newer: Result) -> None:
+        """A text editor that had the file open from earlier saves over the changes made here."""
+        if not _said(self.result) - _said(self._opened) - _said(newer):
+            return
+        kept = self.path.with_stem(f"{self.path.stem}.kept-{time.strftime('%Y%m%d-%H%M%S')}")
+        write_guarded(kept, content, None, has_edits=True)
+        self._notices.append(
+            f"Another program saved {self.path.name} without some changes that were made here. "
+            f"They are kept in {kept.name}."
+        )
 
     def _apply(self, edit: Edit, order: list[str]) -> None:
         keys = [typed.id for typed in edit.new]
@@ -181,6 +198,10 @@ def _shown(key: str, segment: Segment) -> dict[str, Any]:
         "end": segment.end,
         "words": [(w.word.strip(), w.start, w.end, w.probability < DOUBTFUL) for w in words],
     }
+
+
+def _said(result: Result) -> Counter[tuple[str, str]]:
+    return Counter((segment.who, segment.text.strip()) for segment in result.segments)
 
 
 def _keys(content: bytes | None) -> set[str]:
