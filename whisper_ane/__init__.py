@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         replace_words,
         talk_time,
     )
+    from whisper_ane.speakers.voices import Voices
     from whisper_ane.transcribe.results import Result, Segment, Skipped, Turn, Word
 
 __version__ = "0.1.0"
@@ -52,46 +53,16 @@ _HOMES = {
     "output": ("load_result", "redact", "rename_speakers", "render", "replace_words", "talk_time"),
     "live.stream": ("LiveStream",),
     "live.utterance": ("Update",),
+    "speakers.voices": ("Voices",),
     "transcribe.results": ("Result", "Segment", "Skipped", "Turn", "Word"),
 }
 
 __all__ = [
-    "AudioError",
-    "Cancelled",
-    "CoreMLError",
-    "DecodingResult",
-    "Editor",
-    "EncodedWindow",
-    "Entry",
-    "Hit",
-    "LiveStream",
-    "Model",
-    "ModelError",
-    "OptionError",
-    "Progress",
-    "Report",
-    "Result",
-    "Segment",
-    "Skipped",
-    "StorageError",
-    "Timings",
-    "Turn",
-    "Update",
-    "WhisperAneError",
-    "Word",
-    "edit",
-    "export",
-    "freeze_support",
-    "generate",
-    "load_audio",
-    "load_model",
-    "load_result",
-    "redact",
-    "rename_speakers",
-    "render",
-    "render_files",
-    "replace_words",
-    "search",
+    "AudioError", "Cancelled", "CoreMLError", "DecodingResult", "Editor", "EncodedWindow", "Entry",
+    "Hit", "LiveStream", "Model", "ModelError", "OptionError", "Progress", "Report", "Result",
+    "Segment", "Skipped", "StorageError", "Timings", "Turn", "Update", "Voices", "WhisperAneError",
+    "Word", "edit", "export", "freeze_support", "generate", "load_audio", "load_model",
+    "load_result", "redact", "rename_speakers", "render", "render_files", "replace_words", "search",
     "talk_time",
 ]  # fmt: skip
 

@@ -18,6 +18,7 @@ from whisper_ane.encoder.base import Encoder, Pending
 from whisper_ane.kernels.operands import Floats
 from whisper_ane.speakers.diarizer import Diarizer
 from whisper_ane.speakers.models import find_embedding_model
+from whisper_ane.speakers.voices import learned_voices
 from whisper_ane.transcribe.constrained import constraint_of
 from whisper_ane.transcribe.hotwords import Hotwords
 from whisper_ane.transcribe.options import TranscribeOptions, cuts_by_words
@@ -140,6 +141,8 @@ class Pipeline:
         self.diarizer = None
         if options["diarize"]:  # now, so that a missing extra or model shows before any long work
             self.diarizer = engine.diarizer(options["speaker_model"], self._waiting)
+            voices = options["voices"] or {}
+            options["voices"] = learned_voices(voices, self.diarizer, self._waiting)
 
     @cached_property
     def uses_timestamps(self) -> bool:
