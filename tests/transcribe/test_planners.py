@@ -65,8 +65,8 @@ def test_planning_from_a_saved_position_gives_the_same_windows(stretches):
 
 
 def test_a_full_window_ends_in_its_longest_late_pause():
-    first, _ = plan(audio_of([(5, 1), (2, 0), (12, 1), (0.6, 0), (7, 1), (0.2, 0), (9, 1)]))
-    assert 19 < first.duration < 19.6
+    first, _ = plan(audio_of([(5, 1), (2, 0), (16, 1), (0.6, 0), (4, 1), (0.2, 0), (9, 1)]))
+    assert 23 < first.duration < 23.6
 
 
 def test_by_sentence_a_pause_ends_a_window():

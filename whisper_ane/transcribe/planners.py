@@ -20,10 +20,10 @@ DetectSpeech = Callable[[Floats], Floats]  # a stream's next samples to a probab
 
 MARGIN = chunks(0.5)  # kept on both sides of speech
 WINDOW_CHUNKS = WINDOW_SAMPLES // CHUNK
-LONG_GAP = chunks(3)  # ends a window, because the decoder invents text over long gaps
+LONG_GAP = chunks(5)  # ends a window, because the decoder invents text over long gaps
 SENTENCE_GAP = chunks(0.7)  # long enough for a change of speaker
 _SOME_SOUND, _ONE_WORD = chunks(2), chunks(0.2)
-_FULL_ENOUGH = chunks(15)  # a full window is cut after this
+_FULL_ENOUGH = chunks(22)  # a full window is cut after this
 _BREATH = chunks(0.3)
 _GOOD_PAUSE = chunks(0.6)  # a longer pause is no safer to cut in
 _SCAN_SAMPLES = 16 * SAMPLE_RATE  # how much goes to the speech detector at once
