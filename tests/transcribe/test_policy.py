@@ -168,6 +168,15 @@ def test_only_whole_windows_of_clear_speech_see_the_text_before():
     assert shows(window()) and not shows(window(is_part=True)) and not shows(window(speech=0.6))
 
 
+def test_doubtful_words_are_believed_as_a_chorus():
+    result, earlier = (
+        said("no se engaña con el hilo", -0.8, 0.8),
+        "Miedo, nos engañan con el miedo.",
+    )
+    assert isinstance(outcome(policy(), window(speech=0, unseen_text=earlier), result), Accept)
+    assert isinstance(outcome(policy(), window(speech=0, unseen_text=SENTENCE), result), Skip)
+
+
 def test_committed_text_is_never_split_away_from_its_speech():
     assert isinstance(outcome(policy(), window(20, has_committed_text=True), said(LOOP)), Accept)
 

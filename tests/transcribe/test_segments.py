@@ -14,8 +14,9 @@ from whisper_ane.decoder.alignment import token_onsets
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.kernels import Kernels
 from whisper_ane.text.words import split_words
+from whisper_ane.transcribe.gaps import join_parts, mend_jumps
 from whisper_ane.transcribe.segments import put_in_order, read_segments, without_loop
-from whisper_ane.transcribe.sentences import cut_by_words, mend_jumps
+from whisper_ane.transcribe.sentences import cut_by_words
 from whisper_ane.transcribe.window import Window
 
 SPECIAL = SpecialTokens.stock(51865)
@@ -109,3 +110,25 @@ def test_a_first_word_follows_its_sentence_over_speech_that_was_jumped():
     words = [Word(" Done.", 0, 0.5, 1), Word(" Thank", 0.6, 2.1, 1), Word(" you", 6, 7.5, 1)]
     mend_jumps(words, Window(0, silence(12), np.ones(375, np.float32)))
     assert words[0].end == 0.5 and 5.5 < words[1].start < words[1].end == 6 and words[2].end < 6.6
+
+
+@pytest.mark.parametrize(
+    ("pace", "expected"),
+    [
+        (0.1, " What's your name? Well. I see."),
+        (0.3, " What's your name? What is your name? Well. I see."),
+    ],
+    ids=["timed beside its speech", "said twice"],
+)
+def test_a_gap_repeats_its_neighbour_only_if_that_was_said_twice(pace, expected):
+    def heard(seek, text, start, pace):
+        whole, _ = sentence_cuts(text, start + pace * np.arange(9))
+        for word in whole.words:
+            word.end = word.start + pace
+        whole.seek, whole.start = seek, start
+        return whole
+
+    parts = [(0, " What's your name?", 0, pace), (0, " I see.", 5, 0.3)]
+    parts.append((100, " What is your name? Well.", 2, 0.3))
+    segments = [heard(*part) for part in parts]
+    assert "".join(s.text for s in join_parts(segments, TOKENIZER)) == expected

@@ -20,10 +20,11 @@ from whisper_ane.encoder.base import Pending
 from whisper_ane.transcribe import language
 from whisper_ane.transcribe.constrained import DOES_NOT_FIT
 from whisper_ane.transcribe.engine import Pipeline
+from whisper_ane.transcribe.gaps import join_parts
 from whisper_ane.transcribe.journal import State, Step
 from whisper_ane.transcribe.planners import Planner, sentence_edges
 from whisper_ane.transcribe.results import Segment, Skipped
-from whisper_ane.transcribe.segments import join_parts, put_in_order, read_attempt
+from whisper_ane.transcribe.segments import put_in_order, read_attempt
 from whisper_ane.transcribe.verdicts import (
     Accept,
     Attempt,
@@ -179,7 +180,8 @@ class Channel:
             return replace(evidence, has_committed_text=True)
         prompter, state = self._pipeline.prompter, self.state
         holds_style, system = prompter.holds_style(state), prompter.writing_system(state)
-        return replace(evidence, holds_style=holds_style, writing_system=system)
+        unseen = prompter.unseen_text(state)
+        return replace(evidence, unseen_text=unseen, holds_style=holds_style, writing_system=system)
 
     def _judge(self, task: WindowTask) -> None:
         task.verdict = verdict = self._policy.judge(self._evidence(task.window), task.attempts)
@@ -288,13 +290,22 @@ class Channel:
                 self._tasks.extendleft(reversed([self._new_task(p, task.planned) for p in parts]))
             if not self._tasks or self._tasks[0].planned is not task.planned:
                 self.state.position = self._planner.position_after(task.planned, covered)
-                encoded = None if window.is_final else task.encoded
-                join_parts(self._step.segments)
-                step = self._step._replace(state=copy.deepcopy(self.state), encoded=encoded)
-                if self._on_step:
-                    self._on_step(step)
-                self.steps.append(step)
-                self._step = Step([], self.state, [])
+                self._finish_step(None if window.is_final else task.encoded)
+
+    def _finish_step(self, encoded: EncodedWindow | None) -> None:
+        segments = self._step.segments
+        if self._pipeline.cuts_by_words:
+            segments = join_parts(segments, self._pipeline.tokenizer)
+        if not self._options["word_timestamps"]:
+            for segment in segments:
+                segment.pop("words", None)
+        step = self._step._replace(
+            segments=segments, state=copy.deepcopy(self.state), encoded=encoded
+        )
+        if self._on_step:
+            self._on_step(step)
+        self.steps.append(step)
+        self._step = Step([], self.state, [])
 
     def _act_on(self, task: WindowTask) -> Split | Skip | None:
         """Returns the verdict on what is left of the window."""

@@ -5,8 +5,10 @@ It sees no model and no audio, only numbers and text.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
+from rapidfuzz import fuzz
 
 from whisper_ane.audio.vad import CHUNK_SECONDS, PAUSE, SOUND, SPEECH, chunks, runs, seconds_of
 from whisper_ane.common.errors import Keyword
@@ -48,10 +50,12 @@ DOUBTFUL_LOGPROB = -0.7  # less likely text is not believed over doubtful speech
 # the detector hears nothing, it takes this many different words, this likely.
 CONVINCING_WORDS, CONVINCING_LOGPROB = 5, -0.85
 PROMISING_LOGPROB = -1.25  # with that many words, its halves deserve a try
-# With a hint from the detector even one word is believed, if it is this likely and the chance of no
-# speech lies in this range. Turbo's lies below it over noise too, and so says nothing.
-SURE_LOGPROB, SURE_NO_SPEECH = -0.5, (1e-4, 0.4)
 SURE_OF_SPEECH = 0.2  # they do too when the text repeats, and no speech is less likely than this
+# Fewer words are believed if the chance of no speech lies in this range. Turbo's lies below it over
+# noise too, and so says nothing.
+SPEECH_IS_HEARD, FEW_WORDS = (1e-4, 0.4), 3
+SURE_LOGPROB = -0.5  # with a hint from the detector, even one word this likely is believed then
+CHORUS, CHORUS_WORDS = 0.7, 4  # a chorus shares this much of its letters with earlier text
 
 # Is it a loop, or was it really said again and again?
 SHORTEST_PART = 2.0  # seconds. A repetitive window is split while both parts are this long.
@@ -88,7 +92,7 @@ class Policy:
         if not attempts:
             return self._begin(evidence)
         latest = attempts[-1]
-        if evidence.is_gap and 0 < seconds_of(evidence.speech > SPEECH) < SHORT_GAP:
+        if self._is_short_gap(evidence, latest.result):
             return self._judge_short_gap(latest)
         if latest.settings.show_style:
             return self._choose(evidence, attempts[-2], latest)
@@ -96,9 +100,7 @@ class Policy:
         is_worth_more = evidence.is_final and not _is_undetected(evidence)
         if not latest.is_exact and fault and is_worth_more:
             return Decode(replace(latest.settings, is_exact=True), f"{fault}; now the exact window")
-        if latest.settings.fallbacks == 0 and (
-            doubt := self._lack_of_speech(evidence, latest.result)
-        ):
+        if latest.settings.fallbacks == 0 and (doubt := self._lack_of_speech(evidence, latest)):
             return doubt
         if not evidence.is_final:
             return Accept(latest, "tentative text")
@@ -122,7 +124,8 @@ class Policy:
 
     def find_gaps(self, evidence: Evidence, words: Sequence[Span]) -> Split | None:
         """The speech that lies between the words of an accepted text, or before or after them."""
-        ends, starts = [0.0, *(end for _, end in words)], [start for start, _ in words]
+        ends = list(accumulate((end for _, end in words), max, initial=0.0))
+        starts = list(accumulate((start for start, _ in reversed(words)), min))[::-1]
         # Each gap is shorter than its window, so that splitting ends.
         ends[-1] = max(ends[-1], SHORTEST_ADVANCE)
         starts[0] = min(starts[0], evidence.duration - SHORTEST_ADVANCE)
@@ -130,6 +133,11 @@ class Policy:
         gaps = [gap for span in between if (gap := _missed(evidence, *span))]
         gaps = [gap for gap in gaps if gap[1] - gap[0] < evidence.duration - CHUNK_SECONDS]
         return Split(gaps, "no word lies there", are_gaps=True) if gaps else None
+
+    def _is_short_gap(self, evidence: Evidence, result: DecodingResult) -> bool:
+        if not evidence.is_gap or not 0 < seconds_of(evidence.speech > SPEECH) < SHORT_GAP:
+            return False
+        return evidence.duration < SHORT_GAP or not self._is_repetitive(result)
 
     def _judge_short_gap(self, attempt: Attempt) -> Accept | Skip:
         result = attempt.result
@@ -259,10 +267,13 @@ class Policy:
             return f"the text is unlikely (log-probability {result.avg_logprob:.2f})"
         return None
 
-    def _lack_of_speech(self, evidence: Evidence, result: DecodingResult) -> Skip | Split | None:
+    def _lack_of_speech(self, evidence: Evidence, attempt: Attempt) -> Skip | Split | None:
         """Weighs the speech detector's evidence together with the decoder's."""
+        result = attempt.result
         limit, is_undetected = self._max_no_speech, _is_undetected(evidence)
         if limit is None and not is_undetected:
+            return None
+        if _is_chorus(evidence, attempt) and not self._is_repetitive(result):
             return None
         is_suspect = limit is not None and result.no_speech_prob > limit
         if is_suspect and (self._min_logprob is None or self._unlikeliness(result)):
@@ -271,11 +282,7 @@ class Policy:
             return None
         is_repetitive, logprob = self._is_repetitive(result), result.avg_logprob
         has_words = len(set(style.words_of(result.text))) >= CONVINCING_WORDS
-        is_likely = not is_undetected and logprob >= DOUBTFUL_LOGPROB
-        is_convincing = has_words and logprob >= CONVINCING_LOGPROB
-        is_sure = logprob >= SURE_LOGPROB and bool((evidence.speech > HINT).any())
-        is_sure &= SURE_NO_SPEECH[0] < result.no_speech_prob < SURE_NO_SPEECH[1]
-        if (is_likely or is_convincing or is_sure) and not (is_suspect or is_repetitive):
+        if _is_convincing(evidence, result) and not (is_suspect or is_repetitive):
             return None
         # A song is often too hard as a whole, or has a chorus, and yields in parts.
         is_promising = has_words and logprob >= PROMISING_LOGPROB and not is_suspect
@@ -297,6 +304,26 @@ def _is_out_of_style(evidence: Evidence, text: str) -> bool:
     return evidence.holds_style and lacks_style(text)
 
 
+def _is_chorus(evidence: Evidence, attempt: Attempt) -> bool:
+    """Words that the recording had before are not invented, if the decoder was not shown them."""
+    words, earlier = map(style.words_of, (attempt.result.text, evidence.unseen_text))
+    if attempt.settings.show_previous or attempt.result.avg_logprob < PROMISING_LOGPROB:
+        return False
+    is_long_enough = len(set(words)) >= CHORUS_WORDS and len(earlier) >= len(words)
+    return is_long_enough and fuzz.partial_ratio("".join(words), "".join(earlier)) >= 100 * CHORUS
+
+
+def _is_convincing(evidence: Evidence, result: DecodingResult) -> bool:
+    """Whether text is believed over sound that the detector doubts."""
+    words, logprob = len(set(style.words_of(result.text))), result.avg_logprob
+    hears_speech = SPEECH_IS_HEARD[0] < result.no_speech_prob < SPEECH_IS_HEARD[1]
+    if words >= CONVINCING_WORDS:
+        return logprob >= CONVINCING_LOGPROB
+    if not _is_undetected(evidence) or (hears_speech and words >= FEW_WORDS):
+        return logprob >= DOUBTFUL_LOGPROB
+    return hears_speech and logprob >= SURE_LOGPROB and bool((evidence.speech > HINT).any())
+
+
 def _no_speech(why: str, result: DecodingResult) -> Skip:
     figures = f"no-speech probability {result.no_speech_prob:.2f}"
     return Skip(NO_SPEECH, f"{why} ({figures}, log-probability {result.avg_logprob:.2f})")
@@ -314,7 +341,7 @@ def _is_certain_speech(evidence: Evidence) -> bool:
 
 def _missed(evidence: Evidence, start: float, end: float) -> Span | None:
     """The part of a stretch without words that deserves a window of its own."""
-    own = slice(chunks(start), chunks(end))
+    own = slice(chunks(start), chunks(max(start, end)))
     if seconds_of(evidence.levels[own] > SOUND) >= MISSED_SOUND and not _is_certain_speech(
         evidence
     ):

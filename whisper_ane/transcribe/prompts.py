@@ -13,7 +13,7 @@ from whisper_ane.transcribe.verdicts import Attempt, Settings
 from whisper_ane.transcribe.window import Window
 
 _FIRST_TOKENS = 40  # of a recording's first text, which shows its style to later windows
-_LAST_TOKENS = 48  # of the text before a window. More of it costs time, and mends no more.
+_LAST_TOKENS = 100  # of the text before a window. More of it costs time, and mends no more.
 _GROWING_TOKENS = 32  # of earlier text in a live window's prompt, which is read every 0.5 s
 
 
@@ -39,6 +39,9 @@ class Prompter:
     def holds_style(self, state: State) -> bool:
         may_be_fragment = bool(self._surroundings) and state.history is None
         return not (self._wants_bare_text or state.ignores_style or may_be_fragment)
+
+    def unseen_text(self, state: State) -> str:
+        return "" if self._shows_all else self._tokenizer.decode(state.history or [])
 
     def writing_system(self, state: State) -> str | None:
         """That of the user's prompt, else of the first text, in a language that has several."""

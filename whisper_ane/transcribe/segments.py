@@ -12,8 +12,9 @@ from whisper_ane.decoder.loops import loop_length
 from whisper_ane.decoder.options import DecodingResult
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.transcribe.engine import Pipeline
+from whisper_ane.transcribe.gaps import claimed_span, mend_jumps
 from whisper_ane.transcribe.results import Segment
-from whisper_ane.transcribe.sentences import cut_by_words, mend_jumps
+from whisper_ane.transcribe.sentences import cut_by_words
 from whisper_ane.transcribe.verdicts import Coverage, Evidence, Skip, Split
 from whisper_ane.transcribe.window import Window
 from whisper_ane.transcribe.words import drop_last_word, time_words
@@ -51,8 +52,9 @@ def read_attempt(
             drop_last_word(segments[-1], words[-1], tokenizer)
         if is_lost or (covered is not None and not window.ends_in_pause):
             covered = words[-1][-1].end - offset
-        for segment, its_words in zip(segments, words, strict=True):
-            segment["words"] = its_words
+        if wants_words or pipeline.cuts_by_words:
+            for segment, its_words in zip(segments, words, strict=True):
+                segment["words"] = its_words
 
     rest: Split | Skip | None
     if pipeline.constraint:
@@ -60,7 +62,7 @@ def read_attempt(
     elif pipeline.cuts_by_words and segments:
         (whole,) = segments
         mend_jumps(whole.words, window)
-        spoken = [(word.start - offset, word.end - offset) for word in whole.words]
+        spoken = [claimed_span(word, window) for word in whole.words]
         if request.prefix:  # its words were spoken too, but are no part of the text
             spoken.insert(0, (0.0, spoken[0][0]))
         rest = policy.find_gaps(evidence, spoken)
@@ -71,9 +73,6 @@ def read_attempt(
         rest = policy.judge_coverage(evidence, coverage)
         if isinstance(rest, Split) and rest.parts[0][0] != covered:
             segments = segments[: sum(end <= rest.parts[0][0] for _, end, _ in spans)]
-    if not wants_words:
-        for segment in segments:
-            segment.pop("words", None)
     return segments, rest
 
 
@@ -128,18 +127,6 @@ def without_loop(result: DecodingResult, tokenizer: Tokenizer) -> DecodingResult
     kept = tokens[: indices[-repeated]] if repeated else tokens
     text, logprobs = tokenizer.decode(kept).strip(), result.token_logprobs[: len(kept)]
     return replace(result, tokens=kept, text=text, token_logprobs=logprobs)
-
-
-def join_parts(segments: list[Segment]) -> None:
-    """Sorts the segments of a window's parts. One that runs into the next gives way."""
-    segments.sort(key=lambda segment: segment.start)
-    for earlier, later in pairwise(segments):
-        if earlier.end > later.start:
-            for record in (earlier, *earlier.words):
-                record.start, record.end = (
-                    min(record.start, later.start),
-                    min(record.end, later.start),
-                )
 
 
 def put_in_order(segments: list[Segment], earliest: float, latest: float) -> None:

@@ -4,38 +4,12 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from whisper_ane.audio.vad import SPEECH, chunks, seconds_of
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.text.words import ends_sentence, is_abbreviation, is_unspaced, spelling
 from whisper_ane.transcribe.results import Segment, Word
-from whisper_ane.transcribe.window import Window
 
 _LONG_PAUSE = 1.0  # seconds
 _MOST_SECONDS, _MOST_LETTERS = 8.0, 100  # about what Whisper's own timestamps enclose
-_JUMPED_SPEECH = 1.0  # seconds between two words that no hesitation explains
-
-
-def mend_jumps(words: Sequence[Word], window: Window) -> None:
-    """Corrects the times of a word after which the decoder jumped over speech.
-
-    Such a word seems to last into that speech. If it opens a sentence, it belongs after it.
-    """
-    end = Word("", window.offset + window.duration, 0, 0)
-    for before, word, after in zip([None, *words], words, [*words[1:], end], strict=False):
-        between = slice(*(chunks(at - window.offset) for at in (word.end, after.start)))
-        if seconds_of(window.speech[between] > SPEECH) < _JUMPED_SPEECH:
-            continue
-        opens = before is None or ends_sentence(before.word, word.word)
-        if opens and after is not end and word.word[-1].isalnum():
-            word.start, word.end = after.start - _usual_length(word) / 2, after.start
-        else:
-            word.end = min(word.end, word.start + _usual_length(word))
-
-
-def _usual_length(word: Word) -> float:
-    """In seconds, at a slow pace. A digit or a Chinese character is a syllable or more."""
-    letters = spelling(word.word)
-    return 0.25 + sum(0.35 if c.isdigit() or is_unspaced(c) else 0.07 for c in letters)
 
 
 def cut_by_words(whole: Segment, gaps: Sequence[float], tokenizer: Tokenizer) -> list[Segment]:
