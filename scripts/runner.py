@@ -88,7 +88,7 @@ class Worker:
         return str(Path(self._package.__file__).resolve())
 
     def transcribe(self, audio: Any, **options: Any) -> tuple[float, float, str]:
-        return timed(lambda: self._model.transcribe(audio, language="en", **options).text)
+        return timed(lambda: self._model.transcribe(audio, **{"language": "en", **options}).text)
 
     def replay(self, audio: Any, searches: list[dict[str, Any]]) -> list[tuple[float, float, str]]:
         """`transcribe` with each set of options, once the encoder has nothing left to do."""

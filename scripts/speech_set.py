@@ -66,17 +66,26 @@ def write_wav(path: Path, samples: Any) -> Path:
     return path
 
 
-def error_rate(items: Sequence[Recording], texts: Sequence[str]) -> float:
-    """In percent, over all items at once: by word, or by character with Chinese or Japanese."""
+def _compare(items: Sequence[Recording], texts: Sequence[str]) -> Any:
+    """All items at once: by word, or by character with Chinese or Japanese."""
     import jiwer
     from whisper.normalizers import BasicTextNormalizer, EnglishTextNormalizer
 
     languages = {item.language for item in items}
     normalize = EnglishTextNormalizer() if languages == {"en"} else BasicTextNormalizer()
     sides = [[normalize(item.text) for item in items], list(map(normalize, texts))]
-    if languages.isdisjoint({"zh", "ja"}):
-        return 100 * jiwer.wer(*sides)
-    return 100 * jiwer.cer(*(["".join(text.split()) for text in side] for side in sides))
+    if not languages.isdisjoint({"zh", "ja"}):
+        sides = [[" ".join("".join(text.split())) for text in side] for side in sides]
+    return jiwer.process_words(*sides)
+
+
+def error_rate(items: Sequence[Recording], texts: Sequence[str]) -> float:
+    """In percent."""
+    return 100 * _compare(items, texts).wer
+
+
+def dropped_words(items: Sequence[Recording], texts: Sequence[str]) -> int:
+    return _compare(items, texts).deletions
 
 
 def same_words(timed: Sequence[Any], truth: Sequence[Any]) -> list[tuple[Any, int]]:
