@@ -11,7 +11,7 @@ from whisper_ane import ModelError, load_model
 from whisper_ane.bundle.languages import LANGUAGES, language_code
 from whisper_ane.bundle.stock import STOCK_MODELS
 from whisper_ane.cli import main
-from whisper_ane.common.files import size_of, stamp_of
+from whisper_ane.common.files import size_of
 
 
 def tokens(model):
@@ -66,15 +66,6 @@ def test_an_export_never_destroys_another_file(mini_path, home, tmp_path):
     target.write_bytes(b"changed")
     assert main(["export", str(mini_path), "-o", str(target), "--overwrite"]) == 0
     assert set(target.parent.iterdir()) == {target, kept} and tokens(load_model(target, "cpu"))
-
-
-def test_a_zip_is_unpacked_once(mini_path, home, tmp_path):
-    (path,) = whisper_ane.export(mini_path, tmp_path / "mini.zip")
-    seen = []
-    for source in (path, path.read_bytes()):
-        said = tokens(load_model(source, "simulator", compute_units="cpu"))
-        seen.append((said, {p: stamp_of(p) for p in home.glob("compiled/*/*.mlpackage")}))
-    assert seen[0] == seen[1] and len(seen[0][1]) == 2
 
 
 @pytest.fixture(scope="module")

@@ -19,8 +19,10 @@ from tests.support import (
 )
 from whisper_ane import CoreMLError, load_audio, load_model
 from whisper_ane.audio.mel import encoder_frames
+from whisper_ane.bundle.store import open_bundle
 from whisper_ane.common.control import Control
 from whisper_ane.encoder.coreml.simulator import Interpreter
+from whisper_ane.encoder.network import AudioNetwork, packer
 
 
 @pytest.fixture(scope="module")
@@ -33,10 +35,18 @@ def cosines(a, b):
     return (a * b).sum(-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)
 
 
-def test_the_cpu_encoder_matches_openai_whisper(exact_tiny, tiny, features):
-    mel = mel_of(clip(TRAIN)).numpy().T
-    assert_allclose(exact_tiny.engine.encoder.features(mel, Control()), features, atol=0.01)
-    assert cosines(tiny.engine.encoder.features(mel, Control()).ravel(), features.ravel()) > 0.99
+def test_the_cpu_encoder_matches_openai_whisper(
+    exact_tiny, tiny_cpu_path, tiny, tiny_ggml, features
+):
+    def encode(model, path):
+        kernels = model.engine.decoder.network.kernels
+        network = AudioNetwork(open_bundle(path).encoder_weights(kernels))
+        x = network.stem(mel_of(clip(TRAIN)).numpy().T) + network.positional_embedding
+        pack = packer(kernels, network.dims.audio_heads)
+        return network.norm(network.run_blocks(x, network.layers, pack, Control()))
+
+    assert_allclose(encode(exact_tiny, tiny_cpu_path), features, atol=0.01)
+    assert cosines(encode(tiny, tiny_ggml).ravel(), features.ravel()) > 0.99
 
 
 @pytest.mark.slow

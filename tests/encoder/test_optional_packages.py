@@ -15,7 +15,7 @@ from tests.oracles import random_model
 from tests.support import TRAIN, WEATHER, join, until
 from whisper_ane.bundle import store
 from whisper_ane.common.control import Control
-from whisper_ane.common.files import replacing, size_of
+from whisper_ane.common.files import replacing, size_of, stamp_of
 from whisper_ane.decoder.sample_text import SampleText, divergence
 from whisper_ane.diagnosis import diagnose
 from whisper_ane.encoder import shortcuts
@@ -199,11 +199,13 @@ def test_an_export_holds_shared_weights_once_and_so_does_the_cache(faults, path,
     with zipfile.ZipFile(zipped) as archive:
         assert sum(name.endswith("weight.bin") for name in archive.namelist()) == 3
         archive.extractall(tmp_path / "unzipped")
-    windows = []
-    for model in (zipped, tmp_path / "unzipped"):
-        assert not store.open_generated(model).damaged_files()
-        with simulated(model, "gpu") as model:
+    assert not store.open_generated(tmp_path / "unzipped").damaged_files()
+    windows, unpacked = [], []
+    for source in (zipped.read_bytes(), tmp_path / "unzipped"):
+        with simulated(source, "gpu") as model:
             windows.append([encode(model), encode(model, short=True)])
+        unpacked.append({p: stamp_of(p) for p in home.glob("compiled/*/*.mlpackage")})
+    assert unpacked[0] == unpacked[1]
     assert all(map(same, *windows)) and windows[0][1].is_short and not windows[0][0].is_exact
     assert distinct("*.mlpackage") == distinct("simulator") == 3
     assert {event["units"] for event in faults.events("predict")} == {GPU}

@@ -211,9 +211,8 @@ class LoadedWorker:
             self._have_run.update(stages)
         if "sizes" in reply:
             sizes = np.array(reply["sizes"], np.int32)
-            answer = answer[
-                :, : settings.kernels.window_bytes(settings.dims.text_heads, len(sizes))
-            ]
+            length = settings.kernels.window_bytes(settings.dims.text_heads, len(sizes))
+            answer = answer[:, :length]
         return Answer(answer.copy(), self.units, timings, method == "encode_short", sizes)
 
     def close(self) -> None:
