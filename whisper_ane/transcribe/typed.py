@@ -12,10 +12,10 @@ from whisper_ane.common.errors import Cancelled, Keyword, OptionError
 from whisper_ane.common.options import Named, Option, Switch, Text
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.text.dictation import Term, Writer
-from whisper_ane.text.fitting import lowered, parts_of, starts_sentence
+from whisper_ane.text.fitting import lowered, starts_sentence
 from whisper_ane.text.replacements import Replacer
 from whisper_ane.text.tables import TABLES, Table, command_key
-from whisper_ane.text.words import split_words
+from whisper_ane.text.words import spelling, split_words
 from whisper_ane.transcribe.results import Segment, Word
 from whisper_ane.transcribe.retiming import whole_words, with_text
 
@@ -77,7 +77,7 @@ def is_common(tokenizer: Tokenizer, word: str) -> bool:
     return len(lower) < len(upper)
 
 
-def _names(options: TextOptions, tokenizer: Tokenizer) -> list[str]:
+def nearby_names(options: TextOptions, tokenizer: Tokenizer) -> list[str]:
     """Those in the text around the cursor, the nearest first."""
     before, after = (
         (options["text_before"] or "")[-_NEARBY:],
@@ -96,7 +96,9 @@ def surroundings_prompt(options: TextOptions, tokenizer: Tokenizer) -> list[int]
     """The end of the text before, so that the model goes on from it, after some other names."""
     words = split_words((options["text_before"] or "")[-_NEARBY:])[-_PROMPT_WORDS:]
     before = " ".join("".join(words).split())
-    names = [name for name in _names(options, tokenizer) if name not in before][:_PROMPT_NAMES]
+    names = [name for name in nearby_names(options, tokenizer) if name not in before][
+        :_PROMPT_NAMES
+    ]
     listed = tokenizer.encode_phrase(f"{', '.join(names)}.") if names else []
     return listed + tokenizer.encode_phrase(before)[-_PROMPT_TOKENS:]
 
@@ -105,7 +107,7 @@ class Typist:
     """Applies the text options to words that come in pieces. What it gives out is final."""
 
     def __init__(self, options: TextOptions, tokenizer: Tokenizer) -> None:
-        self._options, self._names = options, _names(options, tokenizer)
+        self._options, self._names = options, nearby_names(options, tokenizer)
         self._is_common = partial(is_common, tokenizer)
         self._tables: dict[str | None, Table] = {}
         self._replacer = Replacer(options["replacements"]) if options["replacements"] else None
@@ -165,19 +167,7 @@ class Typist:
                 commands = self._options["dictation_commands"] or {}
                 self._tables[language] = TABLES.get(language, Table()).extended(commands)
             self.writer.table = self._tables[language]
-        return [Term(self._respelt(word.word), (word,)) for word in words]
-
-    def _respelt(self, word: str) -> str:
-        """A name takes the spelling of one nearby that sounds the same."""
-        lead, core, marks = parts_of(word)
-        heard, *ending = regex.split("(['’])", core, maxsplit=1)
-        if not (self._names and heard[:1].isupper()) or heard in self._names:
-            return word
-        from whisper_ane.text.sounds import sound
-
-        same = (name for name in self._names if sound(name) == sound(heard))
-        name = next(same, heard) if not self._is_common(heard) else heard
-        return "".join([lead, name, *ending, marks])
+        return [Term(word.word, (word,)) for word in words]
 
     def _timed(self, terms: Sequence[Term]) -> list[Word]:
         words = []
@@ -197,11 +187,11 @@ class Typist:
         kept: list[Word] = []
         is_in_phrase = False
         for word, text in zip(words, self._replacer([word.word for word in words]), strict=True):
-            if text:
+            if is_in_phrase and not spelling(text):  # what is left of the phrase's last word
+                kept[-1].update(word=kept[-1].word + text, end=word.end)
+            elif text:
                 kept.append(Word._with_keys({**word, "word": text}))
                 is_in_phrase = text != word.word
-            elif is_in_phrase:
-                kept[-1].end = word.end
         return kept
 
 
