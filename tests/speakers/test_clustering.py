@@ -129,7 +129,7 @@ def labelled(whole, tokenizer, turns, sounds_like=None):
     embedding = np.zeros(192) if sounds_like is None else VOICES[sounds_like]
     audio = AudioBuffer(iter([silence(10)]), Control())
     whole.tokens = tokenizer.encode(whole.text)
-    parts = SegmentLabeller(diarization, audio, lambda _: embedding).label(whole, tokenizer)
+    parts = SegmentLabeller(diarization, audio, lambda _: embedding).label([whole], tokenizer)
     assert all(tokenizer.decode(part.tokens) == part.text for part in parts)
     assert all(word.speaker == part.speaker for part in parts for word in part.words)
     return parts, diarization.turns()

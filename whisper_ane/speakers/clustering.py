@@ -152,8 +152,8 @@ class _Clustering:
         likeness = products / np.outer(scales, scales)
         # The segmentation hears the voices side by side, but takes a reader's acting for another.
         sameness = np.maximum((same - other) / (same + other + 3), -0.5)
-        # A longer recording has more outliers, and odder ones.
-        oddness = math.log(len(self._sizes) + 1) / np.minimum.outer(sizes, sizes)
+        # A longer recording has odder outliers. Short pieces prove little: "um" is like "um".
+        oddness = math.log(len(self._sizes) + 1) / np.minimum.outer(squared_sizes, squared_sizes)
         needed = _SAME_PERSON - _SEGMENTATION_SHIFT * sameness - _OUTLIER_SHIFT * oddness
         np.fill_diagonal(needed, np.inf)
         return likeness, likeness - needed

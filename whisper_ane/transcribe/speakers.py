@@ -63,9 +63,9 @@ def with_speakers(
 
     def labelled() -> Iterator[Segment]:
         try:
-            for segment in segments:
+            for group in _with_openings(segments):
                 with control.timings.measure("speakers"):
-                    parts = labeller.label(segment, tokenizer)
+                    parts = labeller.label(group, tokenizer)
                 yield from parts
         finally:
             turns[:] = starmap(Turn, diarization.turns())
@@ -80,22 +80,23 @@ class SegmentLabeller:
         self._diarization, self._audio, self._embed = diarization, audio, embed
         self._last: tuple[Word, int] | None = None  # with its speaker
 
-    def label(self, segment: Segment, tokenizer: Tokenizer) -> list[Segment]:
-        """With `speaker` set, and cut where that changes.
+    def label(self, segments: Sequence[Segment], tokenizer: Tokenizer) -> list[Segment]:
+        """With `speaker` set, and cut where that changes. The caller numbers them again."""
+        words = [word for segment in segments for word in segment.words]
+        labels = iter(self._best_path(words) if words else ())
+        return [part for segment in segments for part in self._parts(segment, labels, tokenizer)]
 
-        The caller numbers the segments again.
-        """
+    def _parts(
+        self, segment: Segment, labels: Iterator[int], tokenizer: Tokenizer
+    ) -> list[Segment]:
         diarization, names = self._diarization, self._diarization.speakers
         if not segment.words:
-            segment["speaker"] = names[
-                diarization.seconds_during(segment.start, segment.end).argmax()
-            ]
+            seconds = diarization.seconds_during(segment.start, segment.end)
+            segment["speaker"] = names[seconds.argmax()]
             return [segment]
-        labels = self._best_path(segment.words)
-        self._last = segment.words[-1], labels[-1]
         runs = []
-        for label, run in groupby(zip(segment.words, labels, strict=True), lambda pair: pair[1]):
-            runs.append([copy.copy(word) for word, _ in run])
+        for label, run in groupby(segment.words, lambda _: next(labels)):
+            runs.append(list(map(copy.copy, run)))
             for word in runs[-1]:
                 word["speaker"] = names[label]
             diarization.give(runs[-1][0].start, runs[-1][-1].end, label)
@@ -118,6 +119,7 @@ class SegmentLabeller:
             origins.append(np.where(scores < after_change, scores.argmax(), speakers))
             scores = np.maximum(scores, after_change) + own
         path = [int(scores.argmax())]
+        self._last = words[-1], path[0]
         for origin in reversed(origins):
             path.append(int(origin[path[-1]]))
         return path[::-1]
@@ -140,6 +142,27 @@ class SegmentLabeller:
         seconds = [max(word.end - word.start, _SHORTEST_WORD) for word in sentence]
         similarities = diarization.similarities(self._embed(spoken))
         return overlaps + _SIMILARITY_WEIGHT * np.outer(seconds, similarities)
+
+
+def _with_openings(segments: Iterable[Segment]) -> Iterator[list[Segment]]:
+    """Each alone, but a sentence's first word goes with the rest of it, if a pause parts them.
+
+    Such a word is often timed on someone else's murmur.
+    """
+    held: list[Segment] = []
+    for segment in segments:
+        text = segment.text.strip()
+        if held and text[:1].islower():
+            yield [held.pop(), segment]
+            continue
+        if held:
+            yield [held.pop()]
+        if text.isalpha() and text.istitle():
+            held.append(segment)
+        else:
+            yield [segment]
+    if held:
+        yield held
 
 
 def _sentences(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
