@@ -18,7 +18,7 @@ from whisper_ane.speakers.pieces import Piece, Run
 from whisper_ane.speakers.recognition import label_and_name
 from whisper_ane.speakers.segmentation import HOP_FRAMES, frame_at
 from whisper_ane.speakers.turns import Diarization
-from whisper_ane.transcribe.speakers import SegmentLabeller
+from whisper_ane.transcribe.speakers import SegmentLabeller, _with_openings
 
 FRAMES = 89  # 1.5 s
 VOICES = unit(np.random.default_rng(100).standard_normal((40, 192)))
@@ -66,9 +66,19 @@ def test_the_segmentation_decides_a_close_call(heard_as, count):
     assert len(set(labels_of(pieces))) == count
 
 
-def test_three_seconds_in_hours_get_a_label_and_memory_stays_in_proportion():
+def test_a_cluster_of_one_person_s_fillers_is_no_speaker_however_long_the_recording():
+    people = np.tile([0] * 8 + [1] * 8 + [2] * 3, 60)
+    pieces = pieces_by(np.minimum(people, 1))
+    random, um = np.random.default_rng(1), VOICES[9] - VOICES[9] @ VOICES[1] * VOICES[1]
+    for at in np.flatnonzero(people == 2):  # half a second, in which "um" is as strong as the voice
+        sound = unit(VOICES[1] + unit(um) + 2.7 * unit(random.standard_normal(192)))
+        pieces[at] = pieces[at]._replace(alone=FRAMES // 3, embedding=sound)
+    assert is_one_to_one(np.minimum(people, 1), labels_of(pieces))
+
+
+def test_three_seconds_in_an_hour_get_a_label_and_memory_stays_in_proportion():
     peaks = []
-    for turns in (100, 1000):
+    for turns in (60, 600):
         people = np.r_[np.repeat(np.arange(turns) % 5, 6), 9, 9]
         pieces = pieces_by(people)
         labels_of(pieces[:9])  # imports SciPy
@@ -122,14 +132,15 @@ def test_known_voices_part_two_people_who_sound_alike_but_never_split_one(people
     assert [names[label] for label in labels] == [f"P{who}" for who in np.repeat(people, 12)]
 
 
-def labelled(whole, tokenizer, turns, sounds_like=None):
+def labelled(segments, tokenizer, turns, sounds_like=None):
     """Each turn is a start, an end and 0 for A or 1 for B. Embeddings tell nothing unless asked."""
     pieces = [Piece(0, who, frame_at(a), frame_at(b), FRAMES, VOICES[who]) for a, b, who in turns]
     diarization = Diarization(pieces, [who for *_, who in turns], dict(enumerate("AB")))
     embedding = np.zeros(192) if sounds_like is None else VOICES[sounds_like]
     audio = AudioBuffer(iter([silence(10)]), Control())
-    whole.tokens = tokenizer.encode(whole.text)
-    parts = SegmentLabeller(diarization, audio, lambda _: embedding).label([whole], tokenizer)
+    for each in segments:
+        each.tokens = tokenizer.encode(each.text)
+    parts = SegmentLabeller(diarization, audio, lambda _: embedding).label(segments, tokenizer)
     assert all(tokenizer.decode(part.tokens) == part.text for part in parts)
     assert all(word.speaker == part.speaker for part in parts for word in part.words)
     return parts, diarization.turns()
@@ -137,14 +148,14 @@ def labelled(whole, tokenizer, turns, sounds_like=None):
 
 def test_a_segment_splits_where_the_speaker_changes_but_not_for_an_interjection(tiny):
     (whole,) = spoken("So we go. Yes we do.", 1).segments
-    parts, _ = labelled(whole, tiny.tokenizer, [(0, 3.1, 0), (0.9, 2.1, 1), (3.4, 4.5, 1)])
+    parts, _ = labelled([whole], tiny.tokenizer, [(0, 3.1, 0), (0.9, 2.1, 1), (3.4, 4.5, 1)])
     found = [(part.speaker, part.text, part.start, part.end) for part in parts]
     assert found == [("A", " So we go.", 0, 3), ("B", " Yes we do.", 3, 6)]
 
 
 def test_a_short_answer_that_the_segmentation_missed_goes_by_its_own_sound(tiny):
     (whole,) = spoken("Have you had any fever or chills? No.", 0.5).segments
-    parts, turns = labelled(whole, tiny.tokenizer, [(0, 4, 0), (6, 9, 1)], sounds_like=1)
+    parts, turns = labelled([whole], tiny.tokenizer, [(0, 4, 0), (6, 9, 1)], sounds_like=1)
     assert [(part.speaker, part.text) for part in parts][1:] == [("B", " No.")]
     assert [(turn.speaker, round(turn.start, 1)) for turn in turns] == [
         ("A", 0),
@@ -153,10 +164,23 @@ def test_a_short_answer_that_the_segmentation_missed_goes_by_its_own_sound(tiny)
     ]
 
 
+def test_a_first_word_that_a_pause_parts_from_its_sentence_stays_with_it(tiny):
+    segments = [segment(" What", 1, 1.4, [Word(" What", 1, 1.4, 1)])]
+    words = [Word(text, 3 + at, 4 + at, 1) for at, text in enumerate([" time", " suits?"])]
+    segments += [
+        segment(" time suits?", 3, 5, words),
+        segment(" Ten", 7, 8, [Word(" Ten", 7, 8, 1)]),
+    ]
+    groups = list(_with_openings(segments))
+    assert groups == [segments[:2], segments[2:]]
+    parts, _ = labelled(groups[0], tiny.tokenizer, [(1, 1.4, 1), (3, 5, 0)])
+    assert [part.speaker for part in parts] == ["A", "A"]
+
+
 @pytest.mark.parametrize("number", [(" 9", ".30"), (" 9.", "30"), (" 9", ":30"), (" 1", ",000")])
 def test_a_number_has_one_speaker(tiny, number):
     texts = [" We", " meet", " at", *number, " Yes", " that", " suits", " me."]
     words = [Word(text, at, at + 1, 1) for at, text in enumerate(texts)]
     whole = segment("".join(texts), 0, 9, words)
-    parts, _ = labelled(whole, tiny.tokenizer, [(0, 4, 0), (4, 9, 1)])
+    parts, _ = labelled([whole], tiny.tokenizer, [(0, 4, 0), (4, 9, 1)])
     assert len(parts) == 2 and any("".join(number) in part.text for part in parts)

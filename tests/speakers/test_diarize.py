@@ -43,7 +43,9 @@ def whole(tiny, talk, speaker_model):
 def test_turns_words_and_segments_get_their_speakers(whole, talk):
     found, truth = annotation(turn.values() for turn in whole.turns), talk[1]
     metric = DiarizationErrorRate()
-    assert metric(truth, found, uem=truth.get_timeline().extent()) < 0.4
+    errors = metric(truth, found, uem=truth.get_timeline().extent(), detailed=True)
+    assert errors["confusion"] + errors["missed detection"] < 0.08 * errors["total"]
+    assert errors["diarization error rate"] < 0.32  # the room's echo fills the reference's pauses
     assert found.labels() == ["SPEAKER_00", "SPEAKER_01", "SPEAKER_02"]  # the third has only 4 s
     names, right = metric.optimal_mapping(truth, found), []
     for segment in whole.segments:
@@ -51,7 +53,7 @@ def test_turns_words_and_segments_get_their_speakers(whole, talk):
         for word in segment.words:
             if len(speakers := truth.crop(Segment(word.start, word.end)).labels()) == 1:
                 right.append(speakers == [names[word.speaker]])
-    assert len(right) > 100 and np.mean(right) >= 0.85
+    assert len(right) > 100 and np.mean(right) >= 0.94
     assert json.loads(render(whole, "json"))["turns"] == whole.turns
 
 

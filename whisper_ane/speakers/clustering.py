@@ -23,6 +23,7 @@ _TIGHT = 1.2  # Ward's distance, under which a cluster is surely one person's
 _SAME_PERSON = 0.78  # likeness
 _SEGMENTATION_SHIFT = 0.15  # of that, where the segmentation is sure that it hears one voice
 _OUTLIER_SHIFT = 0.12  # of that for a single piece, which may be a laugh or a mumble
+_MINOR_SHARE = 0.03  # of the speech; a cluster with no more gets that shift whatever its size
 _USUAL_SIMILARITY = 0.5  # within a cluster that is too small to tell
 _VOICE_WEIGHT = 0.5  # of the other pieces that the segmentation gave to the same voice
 _OVERLAP_PENALTY = 1.0
@@ -152,8 +153,11 @@ class _Clustering:
         likeness = products / np.outer(scales, scales)
         # The segmentation hears the voices side by side, but takes a reader's acting for another.
         sameness = np.maximum((same - other) / (same + other + 3), -0.5)
-        # A longer recording has odder outliers. Short pieces prove little: "um" is like "um".
-        oddness = math.log(len(self._sizes) + 1) / np.minimum.outer(squared_sizes, squared_sizes)
+        # Short pieces prove little. A longer recording has odder outliers, and more of them: one
+        # person's "um" and "yeah" add up to a cluster.
+        count, evidence = len(self._sizes), np.minimum.outer(squared_sizes, squared_sizes)
+        oddness = np.maximum(math.log(count + 1), np.minimum(_MINOR_SHARE * count, evidence))
+        oddness /= evidence
         needed = _SAME_PERSON - _SEGMENTATION_SHIFT * sameness - _OUTLIER_SHIFT * oddness
         np.fill_diagonal(needed, np.inf)
         return likeness, likeness - needed
