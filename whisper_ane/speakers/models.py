@@ -41,7 +41,8 @@ EMBEDDING = HubFile(
 
 
 def require_extra() -> None:
-    missing = [name for name in ("onnxruntime", "kaldi_native_fbank") if find_spec(name) is None]
+    needed = ("onnxruntime", "kaldi_native_fbank", "scipy")
+    missing = [name for name in needed if find_spec(name) is None]
     if missing:
         raise ModelError(
             f"Telling speakers apart needs {' and '.join(missing)}. "

@@ -1,8 +1,9 @@
 """Giving words and segments their speakers."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise, starmap
+from typing import cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from whisper_ane.kernels.operands import Array
 from whisper_ane.speakers.diarizer import Diarizer
 from whisper_ane.speakers.embedding import FBANK_HOP, Embedder, filterbanks
 from whisper_ane.speakers.turns import Diarization
-from whisper_ane.speakers.voices import learned_voices
+from whisper_ane.speakers.voices import Voice
 from whisper_ane.text.words import ends_sentence
 from whisper_ane.transcribe.journal import Journal
 from whisper_ane.transcribe.options import TranscribeOptions
@@ -44,9 +45,9 @@ def with_speakers(
 ) -> tuple[Iterator[Segment], list[Turn]]:
     """The whole recording is diarized first, so a label never changes once it is shown.
 
-    The turns take what the sentences showed when the last segment has been read.
+    The sentences correct the list of turns, once the segments end.
     """
-    voices = learned_voices(options.get("voices") or {}, diarizer, control)
+    voices = cast(Mapping[str, Voice], options["voices"])  # the pipeline has learned them
     with control.timings.measure("speakers"):
         diarization = diarizer.diarize(
             source.blocks(),
