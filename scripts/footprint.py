@@ -149,18 +149,14 @@ def worker() -> None:
 
 def weights() -> None:
     items, rows = recordings("long"), []
-    for name in ("tiny", "base", "small"):
-        for kind, label in (("q8_0", f"{name}-q8_0"), ("f16", f"{name}-f16")):
-            path = whisper_ane.generate(name, label, decoder_weights=kind, cpu_only=True)
-            model = whisper_ane.load_model(path, "cpu", peers.THREADS)
-            texts = [model.transcribe(item.path, language="en").text for item in items]
-            ms = interleaved({kind: our_decoding(model, windows_of_long(8))}, RUNS)[kind]
-            sizes = size_of(path / "decoder.ggml") / 1e6, peak_of_run(path, items[0].path)
-            rows.append(
-                [name, kind, *map(round, sizes), f"{ms:.2f}", f"{error_rate(items, texts):.2f}"]
-            )
-    header = ["Model", "Weights", "decoder.ggml, MB", "Peak of run, MB", "ms per token"]
-    print_table([*header, "Word error rate"], rows)
+    for kind in ("q8_0", "f16"):
+        path = whisper_ane.generate("base", f"base-{kind}", decoder_weights=kind, cpu_only=True)
+        model = whisper_ane.load_model(path, "cpu", peers.THREADS)
+        texts = [model.transcribe(item.path, language="en").text for item in items]
+        ms = interleaved({kind: our_decoding(model, windows_of_long(2))}, RUNS)[kind]
+        size = size_of(path / "decoder.ggml") / 1e6
+        rows.append([kind, round(size), f"{ms:.2f}", f"{error_rate(items, texts):.2f}"])
+    print_table(["base", "decoder.ggml, MB", "ms per token", "Word error rate"], rows)
 
 
 if __name__ == "__main__":

@@ -105,6 +105,7 @@ def encode_stored(
 
     def pack_padding(keys: Floats, values: Floats, heads: Heads) -> Array:
         padding = np.hstack([keys, values])[STORED_FRAMES:]
+        padding[~np.isfinite(padding)] = 0  # such frames would never merge; the check refuses them
         mean = padding.mean(0)
         runs, sizes = k.merge_frames(padding - mean, np.inf, STORED_RUNS, None, _LONGEST_STORED_RUN)
         run_starts.append(STORED_FRAMES + np.cumsum(sizes) - sizes)
