@@ -33,6 +33,7 @@ let people = [];
 let typing = null; // {row, caret, timer}, until what was typed has become a change
 let isComposing = false;
 let lastKeyAt = 0;
+let lastCaret = null;
 let clicked = null; // the word that the last click selected
 let current = null; // the word that is being played
 
@@ -176,12 +177,16 @@ function selectWord(row, word) {
   select(row, at, at + (letters?.[0] ?? word.text).length);
 }
 
+// A busy browser reports a selection late, so whoever needs it calls this too.
+function rememberCaret() {
+  lastCaret = caretNow() ?? lastCaret;
+}
+
 // Where the cursor is, or was last. What was typed becomes a change first.
-let lastCaret = null;
 function caret() {
   commit();
-  const found = caretNow() ?? lastCaret;
-  if (found?.row.isConnected) return found;
+  rememberCaret();
+  if (lastCaret?.row.isConnected) return lastCaret;
   return store.lines.length ? { row: rows.get(store.lines[0]), at: 0, stop: 0 } : null;
 }
 
@@ -482,18 +487,18 @@ function follow(seconds, wasSought) {
 
 function startTyping(row) {
   if (typing?.row !== row) commit();
-  typing ??= { row, caret: caretNow() };
+  typing ??= { row, caret: lastCaret };
   clearTimeout(typing.timer);
 }
 
 main.addEventListener("beforeinput", (event) => {
+  rememberCaret();
   const command = { historyUndo: commands.undo, historyRedo: commands.redo }[event.inputType];
   if (command || /Paragraph|LineBreak|Drop|Drag/.test(event.inputType)) event.preventDefault();
   if (command) command();
 });
 main.addEventListener("input", (event) => {
   startTyping(event.target.closest(".line"));
-  typing.caret = lastCaret?.row === typing.row && !typing.timer ? lastCaret : typing.caret;
   if (!isComposing) typing.timer = setTimeout(commit, COMMIT_AFTER);
   clicked = null;
   player.waitForTypist();
@@ -512,7 +517,7 @@ main.addEventListener("paste", (event) => {
   document.execCommand("insertText", false, event.clipboardData.getData("text/plain").replace(/\s+/g, " "));
 });
 main.addEventListener("focusout", commit);
-document.addEventListener("selectionchange", () => (lastCaret = caretNow() ?? lastCaret));
+document.addEventListener("selectionchange", rememberCaret);
 
 // A click selects a word and plays it. A second click puts the cursor inside it.
 main.addEventListener("click", (event) => {
