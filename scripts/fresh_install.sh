@@ -10,7 +10,7 @@ editor=""
 trap '[ -z "$editor" ] || kill "$editor"; rm -rf "$folder"' EXIT
 unset PYTHONPATH
 cd "$folder"
-git clone --quiet "$checkout" source
+git -c advice.detachedHead=false clone --quiet "$checkout" source
 cp source/examples/austen.opus .
 
 # Fetches the editor's files from the address that it prints, and corrects a line.
@@ -64,4 +64,4 @@ first_run() {
 
 "$python" -m pip wheel --quiet --disable-pip-version-check --no-deps ./source
 first_run wheel "file://$(echo "$folder"/whisper_ane-*.whl)"
-first_run url "git+file://$checkout"
+first_run url "git+file://localhost$checkout"
