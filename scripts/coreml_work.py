@@ -34,7 +34,6 @@ FULL = "full windows"
 EARLIER_WINDOWS = """
 import json, sys, whisper_ane
 model, seen = whisper_ane.load_model("base", "cpu", threads=int(sys.argv[1])), []
-model.engine.knows_timestamps(whisper_ane.common.control.Control())
 submit = model.engine.encoder.submit
 model.engine.encoder.submit = lambda m, c, frames=None: seen.append(frames) or submit(m, c, frames)
 for path, seconds in json.load(sys.stdin):
@@ -108,7 +107,6 @@ def choose_audio(sets: Sequence[str], minutes: float | None) -> Audio:
 def transcribe(audio: Audio, encoder: str, units: str = "auto") -> tuple[list[Window], list[str]]:
     windows = []
     with whisper_ane.load_model("base", encoder, peers.THREADS, compute_units=units) as model:
-        model.engine.knows_timestamps(Control())  # once for a model, so it does not count
         submit = model.engine.submit
 
         def record(samples: Any, control: Control, short: bool = False, merge: bool = False) -> Any:
