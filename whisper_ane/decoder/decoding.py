@@ -182,9 +182,9 @@ class BatchDecoder:
         special = self.tokenizer.special
         search = new_search(self.options, special.end, temperature, request.start, self._widens)
         initial = self.initial_tokens(request)
-        limit = min(
-            self.options["sample_len"] or self._context // 2, self._context + 1 - len(initial)
-        )
+        # The last token needs no place in the context, unless it is to be timed.
+        room = self._context - len(initial) + (not self._traced_layers)
+        limit = min(self.options["sample_len"] or self._context // 2, room)
         is_greedy = temperature == 0 and search.width == 1
         return DecodingTask(
             request, search, initial, limit, special.timestamps, is_greedy, stop_loops
