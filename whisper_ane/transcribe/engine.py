@@ -25,6 +25,7 @@ from whisper_ane.transcribe.options import TranscribeOptions, cuts_by_words
 from whisper_ane.transcribe.planners import DetectSpeech
 from whisper_ane.transcribe.policy import Policy
 from whisper_ane.transcribe.prompts import Prompter
+from whisper_ane.transcribe.typed import nearby_names
 from whisper_ane.transcribe.window import Window
 
 
@@ -132,7 +133,9 @@ class Pipeline:
         self._waiting = Control(on_progress, cancel)
         self.cuts_by_words = cuts_by_words(options)
         self.policy = Policy(options)
-        self.hotwords = Hotwords(options["hotwords"] or ())
+        self.hotwords = Hotwords(
+            [*(options["hotwords"] or ()), *nearby_names(options, asked.tokenizer)]
+        )
         self.constraint = constraint_of(options)
         self.prompter = Prompter(asked, options)
         self.tokenizer, self.languages = asked.tokenizer, asked.languages
