@@ -22,7 +22,7 @@ from whisper_ane.transcribe.constrained import DOES_NOT_FIT
 from whisper_ane.transcribe.engine import Pipeline
 from whisper_ane.transcribe.gaps import join_parts
 from whisper_ane.transcribe.journal import State, Step
-from whisper_ane.transcribe.planners import Planner, sentence_edges
+from whisper_ane.transcribe.planners import Planner, middle_pause, sentence_edges
 from whisper_ane.transcribe.results import Segment, Skipped
 from whisper_ane.transcribe.segments import put_in_order, read_attempt
 from whisper_ane.transcribe.verdicts import (
@@ -94,14 +94,19 @@ class Channel:
         """Plans until that many windows are under way. Returns those that need an attempt."""
         while len(self._tasks) < count and self._plan():
             self._finish_decided()
-        return [task for task in self._tasks if isinstance(task.verdict, Decode)][:count]
+        return self._undecided()[:count]
 
     def ready(self, count: int) -> list[WindowTask]:
         """Up to that many windows whose requests do not depend on each other's text."""
         state = self.state
         depends_on_text = self._pipeline.prompter.uses_previous_text or state.history is None
         is_language_open = state.language is None and not self._options["multilingual"]
-        return self.upcoming(1 if depends_on_text or is_language_open else count)
+        if depends_on_text or is_language_open:
+            return self.upcoming(1)
+        # While decided windows wait for a retry before them, new ones fill its batch.
+        while len(self._undecided()) < count and len(self._tasks) < 2 * count and self._plan():
+            self._finish_decided()
+        return self._undecided()[:count]
 
     def submit(self, task: WindowTask) -> None:
         """Hands the window to the encoder, unless that has been done."""
@@ -145,6 +150,9 @@ class Channel:
         self._tasks.clear()
 
     # Planning and judging
+
+    def _undecided(self) -> list[WindowTask]:
+        return [task for task in self._tasks if isinstance(task.verdict, Decode)]
 
     def _plan(self) -> bool:
         if self.error or (self._tasks and not self._planner.independent):
@@ -215,9 +223,18 @@ class Channel:
         window, (own,) = task.window, self._poll([task])
         current = self._latest_language or self.state.language or language.winner(self._votes())
         edges, votes = [0.0, window.duration], [own]
-        if language.may_be_mixed(own) and len(edges := sentence_edges(window)) > 2:
-            votes = self._poll([self._new_task(window.part(*s), window) for s in pairwise(edges)])
-        codes = language.follow(current, votes)
+        if language.may_be_mixed(own):
+            votes = self._poll_parts(window, edges := sentence_edges(window))
+            # Where no pause parts two languages, a sentence has both.
+            mixed = (
+                span
+                for span, one in zip(pairwise(edges), votes, strict=True)
+                if language.is_mixed(one)
+            )
+            if cuts := [middle_pause(window, *span) for span in mixed]:
+                votes = self._poll_parts(window, edges := sorted([*edges, *cuts]))
+            task.vote = language.total(votes)
+        codes = language.follow(current, votes, language.is_mixed(own))
         firsts = [at for at, code in enumerate(codes) if not at or code != codes[at - 1]]
         task.window = replace(window, language=codes[0])
         if len(firsts) > 1:
@@ -229,6 +246,9 @@ class Channel:
             for part in reversed(others):
                 self._tasks.insert(after, self._new_task(part, task.planned))
         self._latest_language = codes[-1]
+
+    def _poll_parts(self, window: Window, edges: list[float]) -> list[language.Vote]:
+        return self._poll([self._new_task(window.part(*span), window) for span in pairwise(edges)])
 
     def _first_tasks(self, count: int) -> list[WindowTask]:
         while len(self._tasks) < count and self._plan():

@@ -25,6 +25,7 @@ _LEAST_PROBABILITY = 1e-5  # so that no single window can rule a language out
 _SURE, _SURE_SECONDS = 0.85, 1.5  # the probability and the speech that leave no doubt
 _FAVOUR = 30  # a language that was heard nearby is this many times as likely
 _RIVAL = 0.02  # five seconds of a second language give it this probability in a full window
+_STRONG_RIVAL, _EXPECTED_CHANGE = 0.1, 4.0  # with such a rival, a change costs less
 _CHANGE = 12.0  # what a change costs in score: about two seconds that are surely another language
 
 
@@ -74,19 +75,24 @@ def heard(state: State, votes: Iterable[Vote]) -> set[str]:
     return {*state.languages_heard, *filter(None, map(sure_winner, votes))}
 
 
-def may_be_mixed(one: Vote) -> bool:
+def may_be_mixed(one: Vote, rival_probability: float = _RIVAL) -> bool:
     _, rival = heapq.nlargest(2, one.scores.values())
-    return one.seconds >= 2 * _SURE_SECONDS and rival >= one.seconds * math.log(_RIVAL)
+    return one.seconds >= 2 * _SURE_SECONDS and rival >= one.seconds * math.log(rival_probability)
 
 
-def follow(current: str, votes: Sequence[Vote]) -> list[str]:
+def is_mixed(one: Vote) -> bool:
+    return may_be_mixed(one, _STRONG_RIVAL)
+
+
+def follow(current: str, votes: Sequence[Vote], expects_change: bool) -> list[str]:
     """A language for each vote: the likeliest sequence, if each change has a cost."""
+    cost = _EXPECTED_CHANGE if expects_change else _CHANGE
     candidates = sorted({current, *filter(None, map(sure_winner, votes))})
     paths: list[tuple[float, list[str]]] = [(0.0, [current])]
     for one in votes:
         paths = [
             max(
-                (score + one.scores[code] - _CHANGE * (code != codes[-1]), [*codes, code])
+                (score + one.scores[code] - cost * (code != codes[-1]), [*codes, code])
                 for score, codes in paths
             )
             for code in candidates

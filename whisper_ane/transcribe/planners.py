@@ -197,6 +197,12 @@ def sentence_edges(window: Window) -> list[float]:
     return [*(cut * CHUNK_SECONDS for cut in cuts), window.duration]
 
 
+def middle_pause(window: Window, start: float, end: float) -> float:
+    """The second in the middle half of that stretch that is least like speech."""
+    first, last = chunks((3 * start + end) / 4), chunks((start + 3 * end) / 4)
+    return (first + int(window.speech[first:last].argmin())) * CHUNK_SECONDS
+
+
 def best_cut(speech: Floats, earliest: int) -> int:
     """The chunk before which a cut is least likely to harm a word."""
     pauses = [(begin, end) for begin, end in runs(speech < PAUSE) if end > earliest]
