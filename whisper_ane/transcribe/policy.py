@@ -59,6 +59,7 @@ CHORUS, CHORUS_WORDS = 0.7, 4  # a chorus shares this much of its letters with e
 
 # Is it a loop, or was it really said again and again?
 SHORTEST_PART = 2.0  # seconds. A repetitive window is split while both parts are this long.
+CLEAR_PAUSE, ONE_SENTENCE = 0.5, 7.0  # seconds. Without the pause, only a longer window is split.
 FASTEST_SPEECH = 12.0  # tokens per second; a loop does not keep to it
 
 # Was anything left out?
@@ -92,15 +93,19 @@ class Policy:
         if not attempts:
             return self._begin(evidence)
         latest = attempts[-1]
-        if self._is_short_gap(evidence, latest.result):
+        if evidence.is_gap and seconds_of(evidence.speech > SPEECH) < SHORT_GAP:
             return self._judge_short_gap(latest)
+        if _is_chorus(evidence, latest.result) and not self._is_repetitive(latest.result):
+            return Accept(latest, "the recording had these words before")
         if latest.settings.show_style:
             return self._choose(evidence, attempts[-2], latest)
         fault = self._repetition(evidence, latest.result) or self._unlikeliness(latest.result)
         is_worth_more = evidence.is_final and not _is_undetected(evidence)
         if not latest.is_exact and fault and is_worth_more:
             return Decode(replace(latest.settings, is_exact=True), f"{fault}; now the exact window")
-        if latest.settings.fallbacks == 0 and (doubt := self._lack_of_speech(evidence, latest)):
+        if latest.settings.fallbacks == 0 and (
+            doubt := self._lack_of_speech(evidence, latest.result)
+        ):
             return doubt
         if not evidence.is_final:
             return Accept(latest, "tentative text")
@@ -132,12 +137,7 @@ class Policy:
         between = zip(ends, [*starts, evidence.duration], strict=True)
         gaps = [gap for span in between if (gap := _missed(evidence, *span))]
         gaps = [gap for gap in gaps if gap[1] - gap[0] < evidence.duration - CHUNK_SECONDS]
-        return Split(gaps, "no word lies there", are_gaps=True) if gaps else None
-
-    def _is_short_gap(self, evidence: Evidence, result: DecodingResult) -> bool:
-        if not evidence.is_gap or not 0 < seconds_of(evidence.speech > SPEECH) < SHORT_GAP:
-            return False
-        return evidence.duration < SHORT_GAP or not self._is_repetitive(result)
+        return Split(gaps, "no word lies there", _is_certain_speech(evidence)) if gaps else None
 
     def _judge_short_gap(self, attempt: Attempt) -> Accept | Skip:
         result = attempt.result
@@ -205,7 +205,10 @@ class Policy:
         """The audio decides what is a loop: the parts of a window cannot copy each other."""
         if not evidence.has_vad or not self._is_repetitive(attempt.result):
             return None
-        if halves := _halves(evidence):
+        # A cut inside one short sentence would cost words, and a sentence said twice has a pause.
+        inner = evidence.speech[chunks(SHORTEST_PART) : -chunks(SHORTEST_PART)]
+        has_pause = any(end - begin >= chunks(CLEAR_PAUSE) for begin, end in runs(inner < PAUSE))
+        if (has_pause or evidence.duration > ONE_SENTENCE) and (halves := _halves(evidence)):
             return Split(halves, "the text is repetitive")
         if attempt.result.ending == "loop" and attempt.settings.stop_loops:
             return Decode(replace(attempt.settings, stop_loops=False), "it may end by itself")
@@ -267,13 +270,10 @@ class Policy:
             return f"the text is unlikely (log-probability {result.avg_logprob:.2f})"
         return None
 
-    def _lack_of_speech(self, evidence: Evidence, attempt: Attempt) -> Skip | Split | None:
+    def _lack_of_speech(self, evidence: Evidence, result: DecodingResult) -> Skip | Split | None:
         """Weighs the speech detector's evidence together with the decoder's."""
-        result = attempt.result
         limit, is_undetected = self._max_no_speech, _is_undetected(evidence)
         if limit is None and not is_undetected:
-            return None
-        if _is_chorus(evidence, attempt) and not self._is_repetitive(result):
             return None
         is_suspect = limit is not None and result.no_speech_prob > limit
         if is_suspect and (self._min_logprob is None or self._unlikeliness(result)):
@@ -304,11 +304,11 @@ def _is_out_of_style(evidence: Evidence, text: str) -> bool:
     return evidence.holds_style and lacks_style(text)
 
 
-def _is_chorus(evidence: Evidence, attempt: Attempt) -> bool:
+def _is_chorus(evidence: Evidence, result: DecodingResult) -> bool:
     """Words that the recording had before are not invented, if the decoder was not shown them."""
-    words, earlier = map(style.words_of, (attempt.result.text, evidence.unseen_text))
-    if attempt.settings.show_previous or attempt.result.avg_logprob < PROMISING_LOGPROB:
+    if _is_certain_speech(evidence) or result.avg_logprob < PROMISING_LOGPROB:
         return False
+    words, earlier = map(style.words_of, (result.text, evidence.unseen_text))
     is_long_enough = len(set(words)) >= CHORUS_WORDS and len(earlier) >= len(words)
     return is_long_enough and fuzz.partial_ratio("".join(words), "".join(earlier)) >= 100 * CHORUS
 

@@ -82,11 +82,11 @@ class Decode:
 
 @dataclass(frozen=True)
 class Split:
-    """Give each part a window of its own. Any text before the first part stands."""
+    """Give each part a window of its own. Any text outside them stands."""
 
     parts: list[Span]
     why: str
-    are_gaps: bool = False  # they lie between words, so all the text stands
+    are_gaps: bool = False  # they lie between the words of clear speech
 
     def __str__(self) -> str:
         parts = ", ".join(f"+{start:.2f} to +{end:.2f} s" for start, end in self.parts)

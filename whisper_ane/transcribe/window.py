@@ -70,10 +70,10 @@ class Window:
         """From the first sound or speech after that second to the last. None for silence."""
         first = chunks(start)
         loud, spoken = self.levels[first:] > SOUND, self.speech[first:] > HINT
-        heard = first + np.union1d(np.flatnonzero(loud), np.flatnonzero(spoken))
+        heard = first + np.concatenate([np.flatnonzero(loud), np.flatnonzero(spoken)])
         if not len(heard):
             return None
-        begin, end = int(heard[0]) * CHUNK_SECONDS, int(heard[-1] + 1) * CHUNK_SECONDS
+        begin, end = int(heard.min()) * CHUNK_SECONDS, int(heard.max() + 1) * CHUNK_SECONDS
         return max(start, begin), min(end, self.duration)
 
     def part(self, start: float, end: float, is_gap: bool = False) -> "Window":
