@@ -133,8 +133,10 @@ def test_a_chapter_is_accurate_and_the_same_in_any_batch(base):
     assert error_rate([item], [batched.text]) < 7
 
 
-@pytest.mark.parametrize("seconds", [40, pytest.param(50, marks=pytest.mark.lengthy)])
-def test_no_vad_is_openai_whisper_s_transcribe(exact_tiny, seconds):
+@pytest.mark.parametrize(
+    ("seconds", "rate"), [(50, 0), pytest.param(40, 0.02, marks=pytest.mark.lengthy)]
+)
+def test_no_vad_is_openai_whisper_s_transcribe(exact_tiny, seconds, rate):
     """Mel frames are per window here, so after the first one a close call can go the other way."""
     audio = load_audio(recordings("long")[0].path)[: seconds * RATE]
     options = {"language": "en", "temperature": 0.0, "initial_prompt": "A story."}
@@ -147,7 +149,7 @@ def test_no_vad_is_openai_whisper_s_transcribe(exact_tiny, seconds):
     )
     assert ours == theirs
     assert found["segments"][-1]["seek"] == expected["segments"][-1]["seek"] > 0
-    assert jiwer.wer(expected["text"], found["text"]) < 0.02
+    assert jiwer.wer(expected["text"], found["text"]) <= rate
 
 
 def test_words_and_their_probabilities_are_openai_whisper_s(exact_tiny):
@@ -234,13 +236,8 @@ def test_no_speech_threshold(tiny):
     assert not tiny.transcribe(TRAIN, no_speech_threshold=0, logprob_threshold=0).text
 
 
-@pytest.mark.parametrize(("name", "errors"), [("tiny", 4), ("base", 2)])
-def test_a_loop_is_stopped_early_retried_and_kept_out_of_later_prompts(
-    name, errors, attempts, monkeypatch, request
-):
-    """The loop has the first sentence split in two, which costs tiny its opening words."""
-    model = request.getfixturevalue(name)
-    kernels, steps = model.engine.decoder.network.kernels, []
+def test_a_loop_is_stopped_early_retried_and_kept_out_of_later_prompts(tiny, attempts, monkeypatch):
+    kernels, steps = tiny.engine.decoder.network.kernels, []
     choose = kernels.choose
 
     def stuck_until_hot(x, vocabulary, masks, count, temperature, draws):
@@ -250,10 +247,8 @@ def test_a_loop_is_stopped_early_retried_and_kept_out_of_later_prompts(
         return [[440 + len(steps) % 2]], [[-0.1]]
 
     monkeypatch.setattr(kernels, "choose", stuck_until_hot)
-    result = model.transcribe(join(TRAIN, 5, WEATHER), condition_on_previous_text=True)
-    assert words(result.text)[-len(WEATHER_WORDS) :] == WEATHER_WORDS
-    said = TRAIN_WORDS + WEATHER_WORDS
-    assert jiwer.wer(" ".join(said), " ".join(words(result.text))) <= errors / len(said)
+    result = tiny.transcribe(join(TRAIN, 5, WEATHER), condition_on_previous_text=True)
+    assert words(result.text) == TRAIN_WORDS + WEATHER_WORDS
     assert steps.count(1) < 30 and result.segments[0].temperature == 0.6
     assert not attempts[-1][0].prompt
 
@@ -308,15 +303,16 @@ def test_implausible_text_between_silences_can_be_dropped(tiny):
 def test_three_hours_take_flat_memory(tiny, tmp_path):
     path, peaks = write_wav(tmp_path / "long.wav", clip(TRAIN)), []
     speech = path.read_bytes()[44:]
-    for minutes in (3, 180):
+    for minutes in ((1, 2, 3), (180,)):  # both runs have all the windows that vote on the language
         with path.open("r+b") as file:  # a sparse file, as a recorder that never closed it leaves
-            file.seek(44 + minutes * 60 * RATE * 2)
-            file.write(speech)
+            for minute in minutes:
+                file.seek(44 + minute * 60 * RATE * 2)
+                file.write(speech)
         tracemalloc.start()
-        result = tiny.transcribe(path, language="en", batch_size=1)
+        result = tiny.transcribe(path, batch_size=1)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert words(result.text) == TRAIN_WORDS * 3 and result.segments[-1].start >= 3 * 3600
+    assert words(result.text) == TRAIN_WORDS * 5 and result.segments[-1].start >= 3 * 3600
     assert peaks[1] < 1.1 * peaks[0]
     assert all(a.end <= b.start for a, b in pairwise(result.segments))
 
