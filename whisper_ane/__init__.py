@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from whisper_ane.speakers.voices import Voices
     from whisper_ane.transcribe.results import Result, Segment, Skipped, Turn, Word
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that child processes and quick commands start quickly.
 _HOMES = {
