@@ -41,7 +41,7 @@ def label_pieces(
     if len(reliable) < fewest:
         reliable = np.sort(np.argsort(-seconds, kind="stable")[:fewest])
 
-    clustering = _Clustering([pieces[index] for index in reliable], fewest, control)
+    clustering = _Clustering([pieces[index] for index in reliable.tolist()], fewest, control)
     speakers = clustering.speakers(max_speakers or len(pieces))
 
     similarities = product(_embeddings(pieces), clustering.centroids(speakers).T)

@@ -79,12 +79,12 @@ class Diarization:
     def _spans(self, speakers: int) -> list[tuple[int, int, int]]:
         spans = []
         for label in range(speakers):
-            own: list[list[int]] = []
-            for start, stop in runs(np.logical_or.reduce([*(label == self._labels.T)])):
+            own: list[tuple[int, int]] = []
+            for start, stop in runs(np.any(self._labels == label, axis=1)):
                 if own and start - own[-1][1] <= _LONGEST_PAUSE:
-                    own[-1][1] = stop
+                    own[-1] = own[-1][0], stop
                 else:
-                    own.append([start, stop])
+                    own.append((start, stop))
             spans += [(start, stop, label) for start, stop in own if stop - start >= _SHORTEST_TURN]
         return sorted(spans)
 
