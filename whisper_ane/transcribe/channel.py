@@ -9,7 +9,6 @@ import logging
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import WhisperAneError
@@ -22,7 +21,7 @@ from whisper_ane.transcribe.constrained import DOES_NOT_FIT
 from whisper_ane.transcribe.engine import Pipeline
 from whisper_ane.transcribe.gaps import join_parts
 from whisper_ane.transcribe.journal import State, Step
-from whisper_ane.transcribe.planners import Planner, middle_pause, sentence_edges
+from whisper_ane.transcribe.planners import Planner
 from whisper_ane.transcribe.results import Segment, Skipped
 from whisper_ane.transcribe.segments import put_in_order, read_attempt
 from whisper_ane.transcribe.verdicts import (
@@ -220,35 +219,17 @@ class Channel:
 
     def _follow_language(self, task: WindowTask) -> None:
         """Gives a window its language. If that changes inside it, it becomes several windows."""
-        window, (own,) = task.window, self._poll([task])
-        current = self._latest_language or self.state.language or language.winner(self._votes())
-        edges, votes = [0.0, window.duration], [own]
-        if language.may_be_mixed(own):
-            votes = self._poll_parts(window, edges := sentence_edges(window))
-            # Where no pause parts two languages, a sentence has both.
-            mixed = (
-                span
-                for span, one in zip(pairwise(edges), votes, strict=True)
-                if language.is_mixed(one)
-            )
-            if cuts := [middle_pause(window, *span) for span in mixed]:
-                votes = self._poll_parts(window, edges := sorted([*edges, *cuts]))
-            task.vote = language.total(votes)
-        codes = language.follow(current, votes, language.is_mixed(own))
-        firsts = [at for at, code in enumerate(codes) if not at or code != codes[at - 1]]
-        task.window = replace(window, language=codes[0])
-        if len(firsts) > 1:
-            task.window, *others = (
-                replace(window.part(edges[first], edges[stop]), language=codes[first])
-                for first, stop in pairwise([*firsts, len(codes)])
-            )
-            task.encoded, after = None, self._tasks.index(task) + 1
-            for part in reversed(others):
-                self._tasks.insert(after, self._new_task(part, task.planned))
-        self._latest_language = codes[-1]
 
-    def _poll_parts(self, window: Window, edges: list[float]) -> list[language.Vote]:
-        return self._poll([self._new_task(window.part(*span), window) for span in pairwise(edges)])
+        def poll(parts: list[Window]) -> list[language.Vote]:
+            return self._poll([self._new_task(part, task.planned) for part in parts])
+
+        (own,) = self._poll([task])
+        current = self._latest_language or self.state.language or language.winner(self._votes())
+        parts, task.vote = language.split_at_changes(task.window, own, current, poll)
+        task.window, self._latest_language = parts[0], parts[-1].language
+        for part in reversed(parts[1:]):
+            task.encoded = None
+            self._tasks.insert(self._tasks.index(task) + 1, self._new_task(part, task.planned))
 
     def _first_tasks(self, count: int) -> list[WindowTask]:
         while len(self._tasks) < count and self._plan():

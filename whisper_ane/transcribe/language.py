@@ -3,7 +3,9 @@
 import heapq
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from whisper_ane.kernels.numpy_form import softmax
 from whisper_ane.transcribe.engine import Engine
 from whisper_ane.transcribe.journal import State
 from whisper_ane.transcribe.options import FOREVER
-from whisper_ane.transcribe.planners import PausePlanner
+from whisper_ane.transcribe.planners import PausePlanner, middle_pause, sentence_edges
 from whisper_ane.transcribe.window import Window
 
 MAX_VOTERS = 4  # windows that are encoded before the first text
@@ -75,18 +77,39 @@ def heard(state: State, votes: Iterable[Vote]) -> set[str]:
     return {*state.languages_heard, *filter(None, map(sure_winner, votes))}
 
 
-def may_be_mixed(one: Vote, rival_probability: float = _RIVAL) -> bool:
+def split_at_changes(
+    window: Window, own: Vote, current: str, poll: Callable[[list[Window]], list[Vote]]
+) -> tuple[list[Window], Vote]:
+    """The window with its language, or its parts with theirs. Also the vote of them all."""
+    edges, votes = [0.0, window.duration], [own]
+    if _has_rival(own, _RIVAL):
+        edges = sentence_edges(window)
+        votes = poll([window.part(*span) for span in pairwise(edges)])
+        # Where no pause parts two languages, a sentence has both.
+        sentences = zip(pairwise(edges), votes, strict=True)
+        mixed = [span for span, one in sentences if _has_rival(one, _STRONG_RIVAL)]
+        if mixed:
+            edges = sorted([*edges, *(middle_pause(window, *span) for span in mixed)])
+            votes = poll([window.part(*span) for span in pairwise(edges)])
+    cost = _EXPECTED_CHANGE if _has_rival(own, _STRONG_RIVAL) else _CHANGE
+    codes = _likeliest_sequence(current, votes, cost)
+    firsts = [at for at, code in enumerate(codes) if not at or code != codes[at - 1]]
+    if len(firsts) == 1:
+        return [replace(window, language=codes[0])], own
+    parts = [
+        replace(window.part(edges[first], edges[stop]), language=codes[first])
+        for first, stop in pairwise([*firsts, len(codes)])
+    ]
+    return parts, total(votes)
+
+
+def _has_rival(one: Vote, probability: float) -> bool:
     _, rival = heapq.nlargest(2, one.scores.values())
-    return one.seconds >= 2 * _SURE_SECONDS and rival >= one.seconds * math.log(rival_probability)
+    return one.seconds >= 2 * _SURE_SECONDS and rival >= one.seconds * math.log(probability)
 
 
-def is_mixed(one: Vote) -> bool:
-    return may_be_mixed(one, _STRONG_RIVAL)
-
-
-def follow(current: str, votes: Sequence[Vote], expects_change: bool) -> list[str]:
-    """A language for each vote: the likeliest sequence, if each change has a cost."""
-    cost = _EXPECTED_CHANGE if expects_change else _CHANGE
+def _likeliest_sequence(current: str, votes: Sequence[Vote], cost: float) -> list[str]:
+    """A language for each vote, if each change has that cost."""
     candidates = sorted({current, *filter(None, map(sure_winner, votes))})
     paths: list[tuple[float, list[str]]] = [(0.0, [current])]
     for one in votes:
