@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -25,18 +24,6 @@ def checkpoint(name: str) -> Any:
     from whisper_ane.generator.sources import Source
 
     return read_checkpoint(Source.parse(name), Control())
-
-
-def openai_whisper(name: str) -> Any:
-    import torch
-    import whisper
-
-    torch.set_num_threads(THREADS)
-    weights = checkpoint(name)
-    model = whisper.Whisper(whisper.ModelDimensions(**asdict(weights.description.dimensions)))
-    model.load_state_dict({key: torch.tensor(values) for key, values in weights.items()})
-    model.set_alignment_heads(whisper._ALIGNMENT_HEADS[name])
-    return model.eval()
 
 
 def faster_whisper_folder(name: str) -> Path:
