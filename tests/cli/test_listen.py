@@ -45,6 +45,11 @@ def test_a_line_for_each_utterance(listen):
 
 
 @pytest.mark.slow
+def test_dictation_flows_on_over_a_pause(listen):
+    assert listen(pcm(THANKS, 2, THANKS), "--dictation").stdout == "Thank you. Thank you.\n"
+
+
+@pytest.mark.slow
 def test_json(listen):
     updates = list(map(json.loads, listen(pcm(THANKS, 2, WEATHER), "--json").stdout.splitlines()))
     assert words(" ".join(each["committed"] for each in updates)) == [
@@ -53,7 +58,9 @@ def test_json(listen):
         *WEATHER_WORDS,
     ]
     assert [each["is_utterance_end"] for each in updates].count(True) == 2
-    assert all(each.keys() >= {"tentative", "time", "start", "language"} for each in updates)
+    assert all(
+        each.keys() >= {"tentative", "time", "start", "language", "words"} for each in updates
+    )
 
 
 @pytest.mark.slow

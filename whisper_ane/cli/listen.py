@@ -24,7 +24,7 @@ EXAMPLES = [
     "whisper-ane listen --language en",
     "ffmpeg -re -i talk.mp4 -f s16le -ac 1 -ar 16000 - | whisper-ane listen --json",
 ]
-COMMON_FLAGS = ["--model", "--language", "--hotwords", "--device", "--json"]
+COMMON_FLAGS = ["--model", "--language", "--dictation", "--hotwords", "--device", "--json"]
 
 _SAMPLE_TYPES = {"s16le": "<i2", "f32le": "<f4"}
 # After Ctrl-C, a speaker's last words are still transcribed. A longer backlog is dropped.
@@ -56,7 +56,8 @@ def execute(arguments: argparse.Namespace) -> None:
     else:
         terminal.require_piped_stdin("Pipe PCM to it, or leave out the flags that describe it.")
         rate = SAMPLE_RATE if arguments.sample_rate is None else arguments.sample_rate
-    show = live_display.print_json if arguments.json else live_display.for_stdout().show
+    display = live_display.for_stdout(is_flowing=bool(options.get("dictation")))
+    show = live_display.print_json if arguments.json else display.show
 
     with open_model(arguments, warm=True) as model, model.stream(rate, **options) as live:
         if microphone:
@@ -74,6 +75,7 @@ def execute(arguments: argparse.Namespace) -> None:
         live.finish()
         for update in live:
             show(update)
+    display.close()
 
 
 def _choose_microphone(arguments: argparse.Namespace) -> Microphone | None:

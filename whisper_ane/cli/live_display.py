@@ -5,8 +5,10 @@ import shutil
 import sys
 from dataclasses import asdict
 
+from whisper_ane.cli import terminal
 from whisper_ane.live.utterance import Update
 from whisper_ane.text.words import width_of
+from whisper_ane.transcribe.policy import NOISE
 
 _DIM, _NORMAL, _CLEAR_TO_END = "\x1b[2m", "\x1b[0m", "\x1b[K"
 _COMMITTED_SHARE = 0.6  # of a terminal's line; the rest is for the tentative text
@@ -16,47 +18,70 @@ def print_json(update: Update) -> None:
     print(json.dumps(asdict(update), ensure_ascii=False), flush=True)
 
 
-def for_stdout() -> "PlainDisplay | TerminalDisplay":
-    return TerminalDisplay() if sys.stdout.isatty() else PlainDisplay()
+def for_stdout(is_flowing: bool) -> "PlainDisplay | TerminalDisplay":
+    """Text that `is_flowing` has only the line breaks that were dictated."""
+    return (TerminalDisplay if sys.stdout.isatty() else PlainDisplay)(is_flowing)
+
+
+def _report_skipped(update: Update) -> None:
+    for each in update.skipped:
+        if each.reason != NOISE:
+            terminal.say(f"No text from {each.start:.1f} to {each.end:.1f} s: {each.reason}.")
 
 
 class PlainDisplay:
     """Committed text only, a line per utterance."""
 
-    def __init__(self) -> None:
-        self._is_mid_line = False
+    def __init__(self, is_flowing: bool = False) -> None:
+        self._is_flowing, self._is_mid_line = is_flowing, False
 
     def show(self, update: Update) -> None:
+        _report_skipped(update)
         text = update.committed if self._is_mid_line else update.committed.lstrip()
         self._is_mid_line = self._is_mid_line or bool(text)
-        if update.is_utterance_end and self._is_mid_line:
+        if update.is_utterance_end and self._is_mid_line and not self._is_flowing:
             text += "\n"
             self._is_mid_line = False
         print(text, end="", flush=True)
+
+    def close(self) -> None:
+        if self._is_mid_line:
+            print()
 
 
 class TerminalDisplay:
     """Also shows the tentative text, dimmed. Only the last line is ever drawn again."""
 
-    def __init__(self) -> None:
-        self._line = ""
+    def __init__(self, is_flowing: bool = False) -> None:
+        self._is_flowing, self._line = is_flowing, ""
 
     def show(self, update: Update) -> None:
+        if update.skipped:
+            print(f"\r{_CLEAR_TO_END}", end="", flush=True)
+            _report_skipped(update)
         columns = max(4, shutil.get_terminal_size().columns - 1)
-        limit = columns if update.is_utterance_end else int(columns * _COMMITTED_SHARE)
-        line = (self._line + update.committed).lstrip()
-        while width_of(line) > limit:
-            finished, line = _break_line(line, limit)
-            print(f"\r{finished}{_CLEAR_TO_END}")
-        tentative = update.tentative
+        *whole, line = (self._line + update.committed).lstrip(" ").split("\n")
+        if update.is_utterance_end and line and not self._is_flowing:
+            whole, line = [*whole, line], ""
+        for each in whole:
+            print(f"\r{_print_full_lines(each, columns)}{_CLEAR_TO_END}")
+        self._line = line = _print_full_lines(line, int(columns * _COMMITTED_SHARE))
+        tentative = update.tentative.replace("\n", " ")
         while tentative and width_of(line + tentative) > columns:
             tentative = tentative[1:]
-        print(f"\r{line}{_DIM}{tentative}{_NORMAL}{_CLEAR_TO_END}", end="")
-        if update.is_utterance_end and line:
+        print(f"\r{line}{_DIM}{tentative}{_NORMAL}{_CLEAR_TO_END}", end="", flush=True)
+
+    def close(self) -> None:
+        if self._line:
             print()
-            line = ""
-        self._line = line
-        sys.stdout.flush()
+
+
+def _print_full_lines(text: str, width: int) -> str:
+    """Returns the rest."""
+    while width_of(text) > width:
+        finished, text = _break_line(text, width)
+        print(f"\r{finished}{_CLEAR_TO_END}")
+    return text
 
 
 def _break_line(text: str, width: int) -> tuple[str, str]:
