@@ -1,13 +1,18 @@
+import re
 import threading
 import tracemalloc
 
 import numpy as np
 import pytest
 import soxr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from scripts.speech_set import error_rate
+from scripts.speech_set import FOLDER, error_rate
 from tests.support import (
     RATE,
+    ROOT,
+    THANKS,
     TRAIN,
     TRAIN_WORDS,
     WEATHER,
@@ -15,6 +20,7 @@ from tests.support import (
     clip,
     join,
     noise,
+    python,
     recordings,
     until,
     words,
@@ -31,15 +37,30 @@ def pieces(audio, size=RATE // 10):
     return (audio[at : at + size] for at in range(0, len(audio), size))
 
 
-def dictate(model, audio, guess_every, **options):
+def transcriber_of(model, **options):
+    return LiveTranscriber(model.engine, live_options({"language": "en", **options}), Control())
+
+
+def dictate(model, audio, guess_every, size=RATE // 10, **options):
     """Never behind the speaker, whatever the machine's speed."""
-    transcriber = LiveTranscriber(
-        model.engine, live_options({"language": "en", **options}), Control()
-    )
-    updates = []
-    for index, piece in enumerate(pieces(audio), 1):
+    transcriber, updates = transcriber_of(model, **options), []
+    for index, piece in enumerate(pieces(audio, size), 1):
         updates += transcriber.hear(piece, has_time=index % guess_every == 0)
     return [*updates, *transcriber.flush(is_last=True)]
+
+
+def fault_audio(name):
+    recordings()
+    return load_audio(FOLDER.parent / f"faults/{name}.flac")
+
+
+def flushed(live):
+    live.flush()
+    updates = []
+    for update in live:
+        updates.append(update)
+        if update.is_flush:
+            return updates
 
 
 def committed(updates):
@@ -89,11 +110,7 @@ def test_behind_the_speaker_it_skips_guesses_and_no_audio(tiny, monkeypatch):
 
 
 def test_an_hour_takes_flat_memory(tiny):
-    transcriber, minute, held = (
-        LiveTranscriber(tiny.engine, live_options({"language": "en"}), Control()),
-        noise(60, 0.001),
-        [],
-    )
+    transcriber, minute, held = transcriber_of(tiny), noise(60, 0.001), []
     tracemalloc.start()
     for index in range(60):
         for piece in pieces(join(WEATHER, minute) if index % 10 == 0 else minute, 5 * RATE):
@@ -144,8 +161,115 @@ def test_poll_does_not_wait_and_cancel_ends_the_stream(tiny):
         assert list(live) == []
 
 
-def test_a_word_that_is_misheard_early_stays_and_the_rest_is_right(tiny, base):
-    """For its first seconds, tiny takes "The morning" for "Good morning"."""
-    first, *rest = words(committed(dictate(tiny, clip(TRAIN), 1)))
-    assert first in ("the", "good") and rest == TRAIN_WORDS[1:]
-    assert words(committed(dictate(base, clip(TRAIN), 1))) == TRAIN_WORDS
+def test_a_word_that_is_misheard_early_is_not_committed(tiny):
+    updates = dictate(tiny, clip(TRAIN), 1)
+    assert any(update.tentative.startswith(" Good morning") for update in updates)
+    assert words(committed(updates)) == TRAIN_WORDS
+
+
+@settings(max_examples=5)
+@given(st.randoms(use_true_random=True))
+def test_each_word_comes_once_whatever_the_blocks_and_the_pace(tiny, random):
+    pauses = [random.choice([0.0, 0.3, 0.6, 1.5]) for _ in range(2)]
+    audio, start = join(WEATHER, pauses[0], TRAIN, pauses[1], WEATHER), 0
+    transcriber, updates, pace = transcriber_of(tiny), [], random.random()
+    while start < len(audio):
+        size = round(2 ** random.uniform(6, 16))
+        updates += transcriber.hear(audio[start : start + size], random.random() < pace)
+        start += size
+    updates += transcriber.flush(is_last=True)
+    # A word may be misheard, which leaves the others in their places.
+    heard, said = words(committed(updates)), WEATHER_WORDS + TRAIN_WORDS + WEATHER_WORDS
+    assert len(heard) == len(said) and sum(map(str.__ne__, heard, said)) <= 1
+    timed = [word for update in updates for word in update.words]
+    assert "".join(word.word for word in timed) == committed(updates)
+    times = [time for word in timed for time in (word.start, word.end)]
+    assert times == sorted(times) and times[-1] <= len(audio) / RATE
+    assert not any(update.skipped for update in updates)
+
+
+def test_no_sentence_vanishes_among_short_pauses(base):
+    text = committed(dictate(base, fault_audio("live_sentences"), 1, language="de")).lower()
+    for word in ("nacht", "patienten", "gebiete", "restaurierung", "manchmal", "kandidat"):
+        assert text.count(word) == 1
+
+
+def test_speech_that_fills_a_window_without_a_pause(tiny):
+    text = committed(dictate(tiny, fault_audio("live_unbroken"), 1, size=12_288)).lower()
+    for phrase in ("thriving", "their journey", "the trees", "the velocity", "own judgment"):
+        assert text.count(phrase) == 1
+
+
+def test_an_utterance_that_ends_in_a_loop_is_committed_once(tiny):
+    assert committed(dictate(tiny, fault_audio("live_loop"), 1)).count("not met them") == 1
+
+
+def test_the_first_words_after_a_long_wait_in_noise(tiny):
+    (item,) = (item for item in recordings("clean") if "672-122797-0009" in item.path)
+    speech, said = load_audio(item.path), words(item.text)
+    assert words(committed(dictate(tiny, join(noise(60, 0.001), speech), 5))) == said
+    assert words(tiny.transcribe(join(noise(300, 0.001), speech), language="en").text) == said
+
+
+def test_each_line_of_a_song_has_text_or_is_reported(base):
+    song = recordings("songs")[0]
+    updates = dictate(base, load_audio(song.path)[: 30 * RATE], 10**6, language=song.language)
+    spans = [(s.start, s.end) for update in updates for s in [*update.words, *update.skipped]]
+    sung = [start for start, end, _ in song.words if end < 30]
+    assert sung and all(any(a - 1.5 < at < b + 1.5 for a, b in spans) for at in sung)
+
+
+def test_bytes_get_a_true_message_and_word_times_are_there(tiny):
+    with tiny.stream(word_timestamps=True, language="en") as live:
+        with pytest.raises(AudioError, match=r"not bytes.*np.frombuffer"):
+            live.feed(bytes(3200))
+        live.feed(join(1, THANKS))
+        thank, you = (word for update in flushed(live) for word in update.words)
+    assert 1 <= thank.start < you.start < you.end and 0.3 < you.probability <= 1
+
+
+def test_flush_ends_the_utterance_and_the_stream_goes_on(tiny):
+    with tiny.stream(48_000, language="en") as live:
+        assert committed(flushed(live)) == ""
+        for path, said in ((WEATHER, WEATHER_WORDS), (THANKS, ["thank", "you"])):
+            live.feed(soxr.resample(clip(path), RATE, 48_000))
+            updates = flushed(live)
+            assert words(committed(updates)) == said and updates[-1].is_utterance_end
+        live.feed(np.zeros(48_000))
+        (last,) = flushed(live)
+        assert last.time == pytest.approx(len(join(WEATHER, THANKS, 1)) / RATE, abs=0.001)
+        assert not last.committed
+
+
+def test_a_pause_is_no_full_stop_but_a_sentence_still_ends(base):
+    whole = base.transcribe(WEATHER, word_timestamps=True)
+    timed = [word for segment in whole.segments for word in segment.words]
+    at = round(next(word.start for word in timed if word.word == " cold") * RATE)
+    audio = join(clip(WEATHER)[:at], 1.5, clip(WEATHER)[at:], 1.5, THANKS, 1.5)
+    updates = dictate(base, audio, 10, dictation=True)
+    assert committed(updates) == f"{whole.text} Thank you." and "turn cold" in whole.text
+    assert (updates[-2].tentative, updates[-1].committed) == (".", ".")
+
+
+def test_replacements_and_the_text_around_reach_over_updates(tiny):
+    replacements = {"because the weather will turn": "as it is"}
+    around = {"text_before": "If you come,", "text_after": "or tonight."}
+    updates = dictate(tiny, clip(WEATHER), 1, replacements=replacements, **around)
+    assert re.fullmatch(
+        " please bring a warm coat,? as it is cold this evening ", committed(updates)
+    )
+    assert sum(bool(update.committed) for update in updates) > 1
+
+
+def test_each_utterance_is_one_of_the_choices_or_is_reported(tiny):
+    choices = ["thank you", "new line"]
+    updates = dictate(tiny, join(THANKS, 1.5, WEATHER), 1, choices=choices, dictation=True)
+    assert committed(updates) == " thank you" and updates[0].confidence > 0.3
+    assert [each.reason for update in updates for each in update.skipped] == ["does not fit"]
+
+
+def test_the_push_to_talk_program_in_the_docs(tiny_ggml):
+    page = (ROOT / "docs/dictation.md").read_text().partition("## A push-to-talk tool")[2]
+    program = re.search(r"```python\n(.*?)```", page, re.S)[1]
+    typed = python(program, tiny_ggml, WEATHER, THANKS).stdout
+    assert re.fullmatch(r"Please bring a warm coat.* this evening\. Thank you\.", typed)
