@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import cache, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ from live import updates_of
 from speech_set import Recording, error_rate, print_table, recordings
 
 from whisper_ane import Model, Word, load_audio, load_model
+from whisper_ane.common.options import resolve
 from whisper_ane.text.words import ends_sentence, spelling
+from whisper_ane.transcribe.typed import TextOptions, typed_segments
 
 RATE, CLIPS = 16_000, 50
 DIGITS = "zero one two three four five six seven eight nine"
@@ -32,13 +35,23 @@ def share(count: int, total: int) -> str:
     return f"{count} of {total} ({100 * count / total:.0f}%)"
 
 
+def both_texts(model: Model, item: Recording) -> tuple[str, str]:
+    """Without and with `dictation=True`. It changes nothing in the search, so one serves both."""
+    result, options = (
+        model.transcribe(item.path, language="en"),
+        resolve(TextOptions, {"dictation": True}),
+    )
+    typed = typed_segments(result.segments, options, model.tokenizer, lambda: "en")
+    return result.text, "".join(segment.text for segment in typed)
+
+
 def numbers(model: Model) -> None:
     items = [item for item in recordings("numbers") if item.kind in ("zip code", "phone number")]
-    rows = []
+    rows, texts = [], [both_texts(model, item) for item in items]
     for dictation in (False, True):
         count = 0
-        for item in items:
-            text = model.transcribe(item.path, language="en", dictation=dictation).text.strip()
+        for item, both in zip(items, texts, strict=True):
+            text = both[dictation].strip()
             wanted = "".join(
                 str(DIGITS.split().index(word)) for word in item.text.replace("oh", "zero").split()
             )
@@ -53,11 +66,9 @@ def timed_words(model: Model, path: str) -> list[Word]:
     return [word for segment in result.segments for word in segment.words]
 
 
-def mid_sentence_cuts(
-    model: Model, name: str = "clean"
-) -> Iterator[tuple[Recording, list[Word], list[int]]]:
+def mid_sentence_cuts(model: Model) -> Iterator[tuple[Recording, list[Word], list[int]]]:
     """Clips with their words, and the words that follow another with no mark between them."""
-    items = recordings(name)
+    items = recordings("clean")
     for item in random.Random(0).sample(items, len(items)):
         words = timed_words(model, item.path)
         cuts = [
@@ -73,10 +84,10 @@ def sample_at(words: Sequence[Word], cut: int) -> int:
     return round((words[cut - 1].end + words[cut].start) / 2 * RATE)
 
 
-def live_words(model: Model, audio: Any, **options: Any) -> list[Word]:
+def live_words(model: Model, audio: Any) -> list[Word]:
     """With each mark that came late put back on its word."""
     words: list[Word] = []
-    for update in updates_of(model, audio, guess_seconds=2, language="en", **options):
+    for update in updates_of(model, audio, guess_seconds=2, language="en", dictation=True):
         for word in update.words:
             if words and not spelling(word.word):
                 words[-1].word += word.word
@@ -86,48 +97,38 @@ def live_words(model: Model, audio: Any, **options: Any) -> list[Word]:
 
 
 def sentence_ends(words: Sequence[Word]) -> list[int]:
-    texts = [*(word.word for word in words), ""]
-    return [at for at in range(len(words)) if ends_sentence(texts[at])]
+    return [at for at, word in enumerate(words) if ends_sentence(word.word)]
 
 
 def pauses(model: Model) -> None:
-    false_ends: Counter[bool] = Counter()
+    false_ends = kept = total = 0
     choose = random.Random(1).choice
-    for _, (item, words, cuts) in zip(range(CLIPS), mid_sentence_cuts(model), strict=False):
+    for item, words, cuts in islice(mid_sentence_cuts(model), CLIPS):
         audio, at = load_audio(item.path), sample_at(words, choose(cuts))
         audio = np.concatenate([audio[:at], np.zeros(3 * RATE // 2, np.float32), audio[at:]])
-        for dictation in (False, True):
-            heard = live_words(model, audio, dictation=dictation)
-            before = [word for word in heard if word.start < at / RATE + 0.5]
-            false_ends[dictation] += len(before) - 1 in sentence_ends(before)
+        before = [word for word in live_words(model, audio) if word.start < at / RATE + 0.5]
+        false_ends += len(before) - 1 in sentence_ends(before)
 
-    kept: Counter[bool] = Counter()
-    total = 0
     for item in recordings("long"):
-        whole = timed_words(model, item.path)
+        whole, heard = timed_words(model, item.path), live_words(model, load_audio(item.path))
         # An end is real if the corpus ends an utterance there, and the whole file's text agrees.
         edges = [end for _, end, _ in item.utterances]
         ends = [whole[at].end for at in sentence_ends(whole)]
         ends = [end for end in ends if any(-0.3 < edge - end < 1.2 for edge in edges)]
+        marked = [heard[at].end for at in sentence_ends(heard)]
+        kept += sum(any(abs(end - each) < 0.6 for each in marked) for end in ends)
         total += len(ends)
-        for dictation in (False, True):
-            heard = live_words(model, load_audio(item.path), dictation=dictation)
-            marked = [heard[at].end for at in sentence_ends(heard)]
-            kept[dictation] += sum(any(abs(end - each) < 0.6 for each in marked) for end in ends)
     print_table(
-        ["Live text", "Pauses that became a sentence end", "Real sentence ends that are marked"],
-        [
-            [f"dictation={on}", share(false_ends[on], CLIPS), share(kept[on], total)]
-            for on in (False, True)
-        ],
+        ["Pauses that became a sentence end", "Real sentence ends that are marked"],
+        [[share(false_ends, CLIPS), share(kept, total)]],
     )
 
 
-def fragments(model: Model, name: str = "clean") -> None:
+def fragments(model: Model) -> None:
     """Three to six words with no mark beside or between them. The clip's text is the truth."""
     fitting = echoes = total = 0
     choose = random.Random(2).choice
-    for item, words, cuts in mid_sentence_cuts(model, name):
+    for item, words, cuts in mid_sentence_cuts(model):
         spans = [(a, b) for a in cuts for b in range(a + 3, a + 7) if {*range(a, b + 1)} <= {*cuts}]
         if not spans:
             continue
@@ -164,9 +165,7 @@ def fragments(model: Model, name: str = "clean") -> None:
 def fillers(model: Model) -> None:
     counts: Counter[str] = Counter()
     for item in recordings("calls", "consultations"):
-        plain, typed = (
-            model.transcribe(item.path, language="en", dictation=on).text for on in (False, True)
-        )
+        plain, typed = both_texts(model, item)
         counts.update(heard=len(FILLER.findall(plain)), left=len(FILLER.findall(typed)))
         old, new = (
             [*filter(None, map(spelling, FILLER.sub("", text).split()))] for text in (plain, typed)
@@ -186,8 +185,9 @@ def fillers(model: Model) -> None:
 
 def clean(model: Model) -> None:
     items, rows = recordings("clean"), []
+    both = [both_texts(model, item) for item in items]
     for on in (False, True):
-        texts = [model.transcribe(item.path, language="en", dictation=on).text for item in items]
+        texts = [each[on] for each in both]
         rows.append([f"dictation={on}", f"{error_rate(items, texts):.2f}"])
     print_table(["clean", "Word error rate"], rows)
 
