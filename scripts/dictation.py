@@ -138,7 +138,10 @@ def fragments(model: Model) -> None:
             for part in (words[:first], words[first:stop], words[stop:])
         )
         audio = load_audio(item.path)[sample_at(words, first) : sample_at(words, stop)]
-        around = {"text_before": before.lstrip() + " " * (total % 2), "text_after": after}
+        around: dict[str, Any] = {
+            "text_before": before.lstrip() + " " * (total % 2),
+            "text_after": after,
+        }
         text = model.transcribe(audio, language="en", **around).text
         wanted = said.lstrip() if total % 2 else said
         shapes = [

@@ -50,7 +50,8 @@ def joined_languages() -> Iterator[tuple[Recording, Any]]:
 def main(name: str = "long", model_name: str = "base") -> None:
     model = load_model(model_name, threads=peers.THREADS)
     chapters = ((item, load_audio(item.path)) for item in recordings("long"))
-    rows, delays, seconds, cpu = [], [], 0.0, 0.0
+    rows: list[list[Any]] = []
+    delays, seconds, cpu = [], 0.0, 0.0
     for item, audio in chapters if name == "long" else joined_languages():
         whole, began = model.transcribe(audio, language=item.language).text, time.process_time()
         updates = list(updates_of(model, audio, language=item.language))

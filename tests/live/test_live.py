@@ -211,6 +211,10 @@ def test_the_first_words_after_a_long_wait_in_noise(tiny):
     assert words(tiny.transcribe(join(noise(300, 0.001), speech), language="en").text) == said
 
 
+def test_one_word_that_the_detector_misses(base):
+    assert words(committed(dictate(base, fault_audio("one_word"), 1))) == ["okay"]
+
+
 def test_each_line_of_a_song_has_text_or_is_reported(base):
     song = recordings("songs")[0]
     updates = dictate(base, load_audio(song.path)[: 30 * RATE], 10**6, language=song.language)

@@ -10,7 +10,7 @@ from whisper_ane.audio.convert import NOTHING
 from whisper_ane.audio.silero import CHUNK
 from whisper_ane.audio.vad import PAUSE, SOUND, SPEECH, chunks
 from whisper_ane.kernels.operands import Array, Floats
-from whisper_ane.live.thresholds import GROWTH, SHORTER_PAUSES, SOME_SOUND
+from whisper_ane.live.thresholds import GROWTH, LEADING_SOUND, LONE_SOUND, SHORTER_PAUSES
 from whisper_ane.transcribe.planners import MARGIN, WINDOW_CHUNKS, DetectSpeech
 from whisper_ane.transcribe.window import Window
 
@@ -53,7 +53,7 @@ class LivePlanner:
             if len(spoken) and spoken[0] <= MARGIN:
                 break
             # Before any speech, sound gets a window too: it may be singing.
-            gap = int(spoken[0] if len(spoken) else len(self._speech)) - MARGIN
+            gap = int(spoken[0] if len(spoken) else len(self._speech) + flush * MARGIN) - MARGIN
             loud = np.flatnonzero(self._is_loud[: max(0, gap)])
             if not len(loud) or loud[0] > MARGIN:
                 self._drop(int(loud[0]) - MARGIN if len(loud) else max(0, gap))
@@ -63,8 +63,9 @@ class LivePlanner:
             end = self._pause(~self._is_loud[:gap], int(loud[0]))
             if end is None and not (len(spoken) or flush):
                 return None
+            least = LEADING_SOUND if end is None and len(spoken) else LONE_SOUND
             end = end or gap
-            if self._is_loud[:end].sum() >= chunks(SOME_SOUND):
+            if self._is_loud[:end].sum() >= chunks(least):
                 return self._window(end)
             self._drop(end)
 

@@ -4,7 +4,9 @@
 GROWTH = 0.5  # between two windows of one utterance
 # The longer a window gets, the shorter the pause that ends it: (length, pause).
 SHORTER_PAUSES = ((12, 0.35), (24, 0.1))
-SOME_SOUND = 2.0  # without speech, less than this gets no window: a cough, a door
+# Sound that is not detected as speech gets a window if it lasts this long, and stands alone or
+# leads into speech. Just before speech, a short one is a breath or a key's click.
+LONE_SOUND, LEADING_SOUND = 0.2, 2.0
 
 # When is a word final?
 SURE_WORD = 0.9  # one window is enough for a word this likely

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from whisper_ane.audio import SAMPLE_RATE
+from whisper_ane.audio.vad import SPEECH, chunks
 from whisper_ane.common.control import Control
 from whisper_ane.kernels.operands import Floats
 from whisper_ane.live import pauses, thresholds
@@ -71,11 +72,9 @@ class LiveTranscriber:
         self._before_pause, now, held = None, self._planner.time, self._typist.end()
         if held or not is_last:
             last = updates.pop() if updates else Update("", "", now, start=now)
-            last = last.then(
-                replace(last, committed=_text(held), words=self._shown(held), skipped=[])
-            )
+            rest = replace(last, committed=_text(held), words=self._shown(held), skipped=[])
             language = last.language or (self._language if held else None)
-            ended = replace(last, tentative="", is_utterance_end=True, language=language)
+            ended = replace(last.then(rest), tentative="", is_utterance_end=True, language=language)
             updates.append(replace(ended, is_flush=not is_last))
         yield from updates
 
@@ -96,14 +95,15 @@ class LiveTranscriber:
         self._recent += (each.probability for each in heard[:count])
         if utterance.start is None and (window.speech_seconds or words):
             utterance.start = window.offset + window.speech_start
-        is_end = is_done and cut is None and utterance.start is not None
+        goes_on = cut is not None and (window.speech[chunks(cut) :] > SPEECH).any()
+        is_end = is_done and not goes_on and utterance.start is not None
         language = step.language or utterance.earlier.language
         self._language = language or self._language
         typed, tentative = self._type(window, words, guesses, is_end)
 
         if is_done:
             self._planner.advance(window, cut)
-        if cut is not None:
+        if goes_on:
             utterance.begin_window()
         elif is_done:
             self._utterance = Utterance(self._pipeline.tokenizer)
@@ -124,9 +124,8 @@ class LiveTranscriber:
         pipeline = self._pipeline if window.is_final else self._quick_pipeline
         planner = _OneWindow(replace(window, earlier=self._utterance.earlier))
         state = copy.deepcopy(self._state)
-        step = Scheduler(pipeline).next_step(
-            Channel(pipeline, planner, state, self._control, "live audio")
-        )
+        channel = Channel(pipeline, planner, state, self._control, "live audio")
+        step = Scheduler(pipeline).next_step(channel)
         assert step
         return step
 
@@ -162,9 +161,8 @@ class LiveTranscriber:
     def _keep(self, state: State, heard: Sequence[Heard]) -> None:
         """Unless the caller chose, the prompt is short. In hard speech it would be echoed."""
         if state.history and self._options["condition_on_previous_text"] is None:
-            state.history = (
-                [] if self._is_hard(heard) else state.history[-thresholds.PROMPT_TOKENS :]
-            )
+            latest = state.history[-thresholds.PROMPT_TOKENS :]
+            state.history = [] if self._is_hard(heard) else latest
         self._state = state
 
     def _type(

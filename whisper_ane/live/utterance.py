@@ -136,10 +136,8 @@ class Utterance:
 
     def cut(self, window: Window, heard: Sequence[Heard]) -> float | None:
         """The second of the window from which the utterance goes on in a new one, if it does."""
-        words, gap = (
-            [*self.words, *(each.word for each in heard)],
-            self.count_before_gap(window, heard),
-        )
+        words = [*self.words, *(each.word for each in heard)]
+        gap = self.count_before_gap(window, heard)
         first = middle(self.words[-1]) if self.words else window.offset + window.speech_start
         pauses = [pause for pause in _pauses(window) if pause.middle > first]
         if window.is_final:
