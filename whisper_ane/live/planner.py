@@ -12,7 +12,7 @@ from whisper_ane.audio.vad import PAUSE, SOUND, SPEECH, chunks
 from whisper_ane.kernels.operands import Array, Floats
 from whisper_ane.live.thresholds import GROWTH, LEADING_SOUND, LONE_SOUND, SHORTER_PAUSES
 from whisper_ane.transcribe.planners import MARGIN, WINDOW_CHUNKS, DetectSpeech
-from whisper_ane.transcribe.window import Window
+from whisper_ane.transcribe.window import HINT, Window
 
 LONGEST = WINDOW_CHUNKS - chunks(GROWTH)  # chunks
 
@@ -30,7 +30,7 @@ class LivePlanner:
         ]
         self._start = 0  # of the samples that are held
         self._samples, self._speech = NOTHING, NOTHING
-        self._is_loud = np.zeros(0, bool)
+        self._is_sound = np.zeros(0, bool)
         self._grown = 0  # chunks in the last window that was not final
 
     @property
@@ -44,7 +44,7 @@ class LivePlanner:
         if len(speech):
             levels = sound_levels(self._samples[known * CHUNK : (known + len(speech)) * CHUNK])
             self._speech = np.concatenate([self._speech, speech])
-            self._is_loud = np.concatenate([self._is_loud, levels > SOUND])
+            self._is_sound = np.concatenate([self._is_sound, (levels > SOUND) | (speech > HINT)])
 
     def next_window(self, may_grow: bool = False, flush: bool = False) -> Window | None:
         """None until there is more audio. With `flush`, the last utterance needs no pause."""
@@ -54,18 +54,19 @@ class LivePlanner:
                 break
             # Before any speech, sound gets a window too: it may be singing.
             gap = int(spoken[0] if len(spoken) else len(self._speech) + flush * MARGIN) - MARGIN
-            loud = np.flatnonzero(self._is_loud[: max(0, gap)])
+            loud = np.flatnonzero(self._is_sound[: max(0, gap)])
             if not len(loud) or loud[0] > MARGIN:
                 self._drop(int(loud[0]) - MARGIN if len(loud) else max(0, gap))
                 if not len(loud) and not len(spoken):
                     return None
                 continue
-            end = self._pause(~self._is_loud[:gap], int(loud[0]))
+            end = self._pause(~self._is_sound[:gap], int(loud[0]))
             if end is None and not (len(spoken) or flush):
                 return None
-            least = LEADING_SOUND if end is None and len(spoken) else LONE_SOUND
-            end = end or gap
-            if self._is_loud[:end].sum() >= chunks(least):
+            is_lone, end = end is not None or not len(spoken), end or gap
+            sound = self._speech[:end][self._is_sound[:end]]
+            is_word = len(sound) >= chunks(LONE_SOUND) or (sound > HINT).any()
+            if len(sound) >= chunks(LEADING_SOUND) or (is_lone and is_word):
                 return self._window(end)
             self._drop(end)
 
@@ -90,12 +91,12 @@ class LivePlanner:
         quiet = int(np.cumprod(window.speech[::-1] < PAUSE).sum())
         self._drop(length - min(quiet // 2, MARGIN))
         heard = max(0, window.stop - self._start)
-        self._is_loud[: heard // CHUNK] = False
+        self._is_sound[: heard // CHUNK] = False
 
     def restart(self) -> None:
         """What comes next has nothing to do with the audio so far."""
         self._start += len(self._samples)
-        self._samples, self._speech, self._is_loud = NOTHING, NOTHING, self._is_loud[:0]
+        self._samples, self._speech, self._is_sound = NOTHING, NOTHING, self._is_sound[:0]
         self._detect_speech, self._grown = self._new_detector(), 0
 
     def _pause(self, is_quiet: Array, first: int) -> int | None:
@@ -115,4 +116,4 @@ class LivePlanner:
     def _drop(self, count: int) -> None:
         self._start += count * CHUNK
         self._samples, self._speech = self._samples[count * CHUNK :], self._speech[count:]
-        self._is_loud, self._grown = self._is_loud[count:], 0
+        self._is_sound, self._grown = self._is_sound[count:], 0

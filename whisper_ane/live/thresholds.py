@@ -5,7 +5,8 @@ GROWTH = 0.5  # between two windows of one utterance
 # The longer a window gets, the shorter the pause that ends it: (length, pause).
 SHORTER_PAUSES = ((12, 0.35), (24, 0.1))
 # Sound that is not detected as speech gets a window if it lasts this long, and stands alone or
-# leads into speech. Just before speech, a short one is a breath or a key's click.
+# leads into speech. Just before speech, a short one is a breath or a key's click. A lone one may be
+# shorter if the detector gives a hint of speech.
 LONE_SOUND, LEADING_SOUND = 0.2, 2.0
 
 # When is a word final?
