@@ -25,7 +25,7 @@ def measure(folder: Path, milliseconds: float) -> list[str]:
     with whisper_ane.load_model("base", "simulator", peers.THREADS, compute_units="ane") as model:
         list(model.transcribe_many(paths * ROUNDS, **options))  # any second worker starts now
         began = time.monotonic()
-        results = [result for _, result in model.transcribe_many(paths * ROUNDS, **options)]
+        results: list[Any] = [r for _, r in model.transcribe_many(paths * ROUNDS, **options)]
         seconds = time.monotonic() - began
     spans = np.loadtxt(folder / "engine")
     busy = np.diff(spans[spans[:, 0] >= began]).sum()

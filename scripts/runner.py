@@ -92,7 +92,8 @@ class Worker:
 
     def replay(self, audio: Any, searches: list[dict[str, Any]]) -> list[tuple[float, float, str]]:
         """`transcribe` with each set of options, once the encoder has nothing left to do."""
-        engine, found = self._model.engine, []
+        engine: Any = self._model.engine
+        found: list[tuple[float, float, str]] = []
         real, replay = engine.encoder, Replay(engine.encoder)
         engine.encoder = replay
         while len(found) < len(searches):
@@ -109,7 +110,8 @@ class Worker:
 
 if __name__ == "__main__":
     worker = Worker(sys.argv[1], int(sys.argv[2]))
-    while sys.stdin.buffer.peek(1):
-        method, arguments, options = pickle.load(sys.stdin.buffer)
+    requests: Any = sys.stdin.buffer
+    while requests.peek(1):
+        method, arguments, options = pickle.load(requests)
         pickle.dump(getattr(worker, method)(*arguments, **options), sys.stdout.buffer)
         sys.stdout.buffer.flush()

@@ -16,7 +16,7 @@ from whisper_ane.common import machine
 
 FULL, FASTER = "whisper-ane, exact full window", "faster-whisper int8"
 CPP, CPP_CUT = "whisper.cpp q8_0", "whisper.cpp q8_0, audio_ctx"
-Systems = dict[str, Callable[[Any], tuple[float, float, str]]]
+Systems = dict[str, Callable[..., tuple[float, float, str]]]
 
 
 def peer_systems(name: str) -> Systems:
