@@ -163,7 +163,7 @@ class ProgressBars:
             return  # over before anyone could read it
         if not sys.stderr.isatty():
             if stage != "transcribe" and self._shown != (stage, detail):
-                say(f"{stage}: {detail}")
+                say(f"{stage}: {detail}" if detail else stage)
             self._shown = (stage, detail)
             return
         if self._shown != stage:
