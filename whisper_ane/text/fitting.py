@@ -9,7 +9,8 @@ from whisper_ane.text.words import UNSPACED, ends_sentence, is_abbreviation
 
 IsCommon = Callable[[str], bool]  # whether a word has its capital only at a sentence's start
 
-_PARTS = regex.compile(r"(?s)(\W*)(.*?)((?:\s?[.,;:!?…。，、；：！？؟،।—–-])*)")
+_LEAD = regex.compile(r"\W*")
+_MARKS = regex.compile(r"(?r)(?:\s?[.,;:!?…。，、；：！？؟،।—–-])*")  # matched from the end
 _WIDE = rf"[{UNSPACED}\u3000-\u303f\uff00-\uff65]"
 _JOINS_NEXT = regex.compile(rf"""(?:^|[\s\p{{Ps}}¿¡«/@_]|\w-|(?:^|[\s(\[])["'“‘]|{_WIDE})\Z""")
 _JOINS_LAST = regex.compile(rf"""\Z|[\s\p{{Pe}}.,;:!?…%”’»/@_]|-\w|["'](?!\w)|'s\b|{_WIDE}""")
@@ -24,9 +25,9 @@ class Parts(NamedTuple):
 
 
 def parts_of(word: str) -> Parts:
-    found = _PARTS.fullmatch(word)
-    assert found
-    lead, core, marks = found.groups()
+    opening, closing = _LEAD.match(word), _MARKS.match(word)
+    assert opening and closing
+    lead, core, marks = opening[0], word[opening.end() : closing.start()], closing[0]
     if not core:
         return Parts("", "", word)
     if marks.startswith(".") and not marks.startswith("..") and is_abbreviation(f"{core}."):
