@@ -12,6 +12,7 @@ from whisper_ane.audio.vad import PAUSE, SOUND, SPEECH, chunks
 from whisper_ane.kernels.operands import Array, Floats
 from whisper_ane.live.thresholds import GROWTH, LEADING_SOUND, LONE_SOUND, SHORTER_PAUSES
 from whisper_ane.transcribe.planners import MARGIN, WINDOW_CHUNKS, DetectSpeech
+from whisper_ane.transcribe.policy import STEADY_NOISE
 from whisper_ane.transcribe.window import HINT, Window
 
 LONGEST = WINDOW_CHUNKS - chunks(GROWTH)  # chunks
@@ -67,7 +68,10 @@ class LivePlanner:
             sound = self._speech[:end][self._is_sound[:end]]
             is_word = len(sound) >= chunks(LONE_SOUND) or (sound > HINT).any()
             if len(sound) >= chunks(LEADING_SOUND) or (is_lone and is_word):
-                return self._window(end)
+                window = self._window(end)
+                # The detector also gives hints in a quiet room's hiss, which is not worth a report.
+                if window.levels.max() > SOUND or window.levels.std() >= STEADY_NOISE:
+                    return window
             self._drop(end)
 
         if end := self._pause(self._speech < PAUSE, int(spoken[0])):
