@@ -115,7 +115,8 @@ class CloseCallSearch(Search):
         self.width = self.choices = MOST_ROWS
 
     def advance(self, tokens: Sequence[list[int]], logprobs: Sequence[list[float]]) -> list[int]:
-        rows, self.live, sources = self.live, [], []
+        rows, self.live = self.live, []
+        sources: list[int] = []
         candidates = _ranked(rows, tokens, logprobs)
         for cost, source, token, logprob in candidates:
             if cost > candidates[0][0] + CLOSE_CALL or len(sources) == self.width:

@@ -101,7 +101,8 @@ def encode_stored(
     """
     k, heads = network.kernels, network.dims.audio_heads
     attention, ones = np.zeros(AUDIO_POSITIONS, np.float32), np.ones(AUDIO_POSITIONS, np.int32)
-    windows, run_starts, speech = [], [], []
+    windows: list[Array] = []
+    run_starts, speech = [], []
 
     def pack_padding(keys: Floats, values: Floats, heads: Heads) -> Array:
         padding = np.hstack([keys, values])[STORED_FRAMES:]
