@@ -174,7 +174,7 @@ def test_songs_are_heard_and_the_rest_is_named(base):
         stretches = [*result.segments, *result.skipped]
         named = [any(s.start - 2 <= at <= s.end + 2 for s in stretches) for at, *_ in item.words]
         assert np.mean(named) >= 0.97
-    assert dropped / 735 <= 0.08
+    assert dropped <= 53  # of 735
 
 
 def test_noise_is_listed_as_skipped_and_silence_is_not(base, caplog):

@@ -19,7 +19,7 @@ from whisper_ane.encoder.base import Pending
 from whisper_ane.transcribe import language
 from whisper_ane.transcribe.constrained import DOES_NOT_FIT
 from whisper_ane.transcribe.engine import Pipeline
-from whisper_ane.transcribe.gaps import join_parts
+from whisper_ane.transcribe.gaps import join_parts, replies_in
 from whisper_ane.transcribe.journal import State, Step
 from whisper_ane.transcribe.planners import Planner
 from whisper_ane.transcribe.results import Segment, Skipped
@@ -31,6 +31,7 @@ from whisper_ane.transcribe.verdicts import (
     Evidence,
     Settings,
     Skip,
+    Span,
     Split,
     Verdict,
 )
@@ -78,6 +79,7 @@ class Channel:
         self.state, self.control = state, control
         self.steps: deque[Step] = deque()  # finished, and not yet taken
         self.error: WhisperAneError | None = None
+        self.replies: list[Span] = []  # in seconds of the recording, if it was diarized
         self._pipeline, self._planner, self._name = pipeline, planner, name
         self._policy, self._options = pipeline.policy, pipeline.options
         self._on_step = on_step
@@ -182,6 +184,7 @@ class Channel:
             window.is_final,
             window.is_part,
             window.is_gap,
+            replies_in(window, self.replies),
         )
         if window.earlier.committed:  # its text is only the end of a sentence, and shows no style
             return replace(evidence, has_committed_text=True)

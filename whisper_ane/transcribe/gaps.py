@@ -1,5 +1,6 @@
 """Word times around speech that the decoder jumped over, and the text that then fills the gap."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
@@ -9,17 +10,34 @@ from whisper_ane.audio.vad import SPEECH, chunks, seconds_of
 from whisper_ane.decoder.tokenizer import Tokenizer
 from whisper_ane.text.words import ends_sentence, is_unspaced, spelling
 from whisper_ane.transcribe.policy import GAP_SPEECH
-from whisper_ane.transcribe.results import Segment, Word
+from whisper_ane.transcribe.results import Segment, Turn, Word
 from whisper_ane.transcribe.sentences import cut_segment
 from whisper_ane.transcribe.verdicts import Span
 from whisper_ane.transcribe.window import Window
 
+_REPLY, _EDGE = (0.3, 2.0), 0.15  # seconds that a short turn takes, and that its edges may be off
 _DIGIT = 0.8  # seconds, when a number is dictated
 _ALIKE = 0.8  # the share of letters that two hearings of the same words have in common
 _SQUEEZED = 0.7  # of their true length: words that were timed beside their speech
 
 
-def mend_jumps(words: Sequence[Word], window: Window) -> None:
+def short_replies(turns: Sequence[Turn]) -> list[Span]:
+    """The decoder tends to leave these out, and in an interview they are the answers."""
+    return [
+        (turn.start, turn.end)
+        for before, turn in pairwise(turns)
+        if turn.speaker != before.speaker and _REPLY[0] <= turn.end - turn.start <= _REPLY[1]
+    ]
+
+
+def replies_in(window: Window, replies: Sequence[Span]) -> list[Span]:
+    """Those whose middle lies in the window, in its own seconds."""
+    edges = window.offset, window.offset + window.duration
+    first, stop = (bisect_left(replies, 2 * edge, key=sum) for edge in edges)
+    return [(start - window.offset, end - window.offset) for start, end in replies[first:stop]]
+
+
+def mend_jumps(words: Sequence[Word], window: Window, replies: Sequence[Span] = ()) -> None:
     """Corrects the times of a word after which the decoder jumped over speech.
 
     Such a word seems to last into that speech. If it opens a sentence, it belongs after it.
@@ -27,12 +45,13 @@ def mend_jumps(words: Sequence[Word], window: Window) -> None:
     end = Word("", window.offset + window.duration, 0, 0)
     for before, word, after in zip([None, *words], words, [*words[1:], end], strict=False):
         between = slice(*(chunks(at - window.offset) for at in (word.end, after.start)))
-        if seconds_of(window.speech[between] > SPEECH) < GAP_SPEECH:
-            continue
+        has_jumped = seconds_of(window.speech[between] > SPEECH) >= GAP_SPEECH
+        own, following = word.start - window.offset, after.start - window.offset
+        is_on_reply = any(first - _EDGE < own < last < following - _EDGE for first, last in replies)
         opens = before is None or ends_sentence(before.word, word.word)
-        if opens and after is not end and word.word[-1].isalnum():
+        if (has_jumped or is_on_reply) and opens and after is not end and word.word[-1].isalnum():
             word.start, word.end = after.start - _usual_length(word) / 2, after.start
-        else:
+        elif has_jumped:
             word.end = min(word.end, word.start + _usual_length(word))
 
 

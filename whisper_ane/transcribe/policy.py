@@ -74,6 +74,8 @@ SHORTEST_ADVANCE = 0.5  # seconds by which a window must move on, so that splitt
 GAP_SPEECH, GAP_MARGIN = 1.0, 0.5  # seconds of speech that earn a window, and kept around them
 SHORT_GAP = 4.0  # seconds of speech. Less gets one attempt, which must be this good:
 GAP_WORDS, GAP_LOGPROB = 3, -0.8
+# Another speaker's short turn gets this margin in seconds, and one word this likely will do.
+REPLY_MARGIN, REPLY_LOGPROB = 0.2, -1.1
 
 # Can the text be better?
 BARE_WORDS, LONGEST_CLAUSE = 8, 40  # this many words without any style, or without a mark
@@ -93,8 +95,8 @@ class Policy:
         if not attempts:
             return self._begin(evidence)
         latest = attempts[-1]
-        if evidence.is_gap and seconds_of(evidence.speech > SPEECH) < SHORT_GAP:
-            return self._judge_short_gap(latest)
+        if _is_short_gap(evidence, latest.result):
+            return self._judge_short_gap(evidence, latest)
         if _is_chorus(evidence, latest.result) and not self._is_repetitive(latest.result):
             return Accept(latest, "the recording had these words before")
         if latest.settings.show_style:
@@ -135,15 +137,18 @@ class Policy:
         ends[-1] = max(ends[-1], SHORTEST_ADVANCE)
         starts[0] = min(starts[0], evidence.duration - SHORTEST_ADVANCE)
         between = zip(ends, [*starts, evidence.duration], strict=True)
-        gaps = [gap for span in between if (gap := _missed(evidence, *span))]
+        gaps = [
+            gap for span in between if (gap := _missed(evidence, *span) or _reply(evidence, *span))
+        ]
         gaps = [gap for gap in gaps if gap[1] - gap[0] < evidence.duration - CHUNK_SECONDS]
         return Split(gaps, "no word lies there", _is_certain_speech(evidence)) if gaps else None
 
-    def _judge_short_gap(self, attempt: Attempt) -> Accept | Skip:
+    def _judge_short_gap(self, evidence: Evidence, attempt: Attempt) -> Accept | Skip:
         result = attempt.result
-        if len(set(style.words_of(result.text))) < GAP_WORDS:
+        words, logprob = (1, REPLY_LOGPROB) if evidence.replies else (GAP_WORDS, GAP_LOGPROB)
+        if len(set(style.words_of(result.text))) < words:
             return Skip(None, f"the gap holds only {result.text!r}")
-        if result.avg_logprob < GAP_LOGPROB or self._is_repetitive(result):
+        if result.avg_logprob < logprob or self._is_repetitive(result):
             return Skip(NOT_UNDERSTOOD, f"log-probability {result.avg_logprob:.2f} in a gap")
         return Accept(attempt, "the gap holds words")
 
@@ -304,6 +309,12 @@ def _is_out_of_style(evidence: Evidence, text: str) -> bool:
     return evidence.holds_style and lacks_style(text)
 
 
+def _is_short_gap(evidence: Evidence, result: DecodingResult) -> bool:
+    """A long gap with little speech and many words is sung, and judged as any window is."""
+    is_sung = evidence.duration >= SHORT_GAP and len(style.words_of(result.text)) > CONVINCING_WORDS
+    return evidence.is_gap and seconds_of(evidence.speech > SPEECH) < SHORT_GAP and not is_sung
+
+
 def _is_chorus(evidence: Evidence, result: DecodingResult) -> bool:
     """Words that the recording had before are not invented, if the decoder was not shown them."""
     if _is_certain_speech(evidence) or result.avg_logprob < PROMISING_LOGPROB:
@@ -350,6 +361,14 @@ def _missed(evidence: Evidence, start: float, end: float) -> Span | None:
         return None
     heard = (own.start + np.flatnonzero(evidence.speech[own] > PAUSE)) * CHUNK_SECONDS
     return max(start, float(heard[0]) - GAP_MARGIN), min(end, float(heard[-1]) + GAP_MARGIN)
+
+
+def _reply(evidence: Evidence, start: float, end: float) -> Span | None:
+    """The short turns in a stretch without words."""
+    inside = [(first, last) for first, last in evidence.replies if start < (first + last) / 2 < end]
+    if not inside or evidence.is_gap or end - start < SHORTEST_ADVANCE / 2:
+        return None
+    return max(start, inside[0][0] - REPLY_MARGIN), min(end, inside[-1][1] + REPLY_MARGIN)
 
 
 def _halves(evidence: Evidence) -> list[Span] | None:

@@ -15,6 +15,7 @@ from whisper_ane.audio.source import Audio, Source
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import Cancelled, OptionError, WhisperAneError
 from whisper_ane.transcribe.channel import Channel
+from whisper_ane.transcribe.gaps import short_replies
 from whisper_ane.transcribe.journal import Journal, State, Step
 from whisper_ane.transcribe.options import clip_seconds, clips
 from whisper_ane.transcribe.planners import (
@@ -143,6 +144,8 @@ class Recording:
                 self._journal,
                 self.control,
             )
+            for opened in self._channels:
+                opened.channel.replies = short_replies(self._turns)
         return segments
 
     def _segments_of(self, opened: _OpenChannel) -> Iterator[Segment]:

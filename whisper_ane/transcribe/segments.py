@@ -61,7 +61,7 @@ def read_attempt(
         rest = None  # a fitted text stands for its whole window
     elif pipeline.cuts_by_words and segments:
         (whole,) = segments
-        mend_jumps(whole.words, window)
+        mend_jumps(whole.words, window, evidence.replies)
         spoken = [claimed_span(word, window) for word in whole.words]
         if request.prefix:  # its words were spoken too, but are no part of the text
             spoken.insert(0, (0.0, spoken[0][0]))

@@ -21,6 +21,7 @@ class Evidence:
     is_final: bool = True
     is_part: bool = False  # it was split from a longer window
     is_gap: bool = False  # and lies between the words of that one
+    replies: Sequence[Span] = ()  # short turns between those of other speakers
     has_committed_text: bool = False  # its first words are known, and cannot be taken back
     unseen_text: str = ""  # the text before it, unless every attempt is prompted with that
     holds_style: bool = False  # whether there is a style to hold its text to
