@@ -38,7 +38,7 @@ RELEASED = json.loads((ROOT / "tests/data/interrupted-runs-0.1.0.json").read_tex
 
 @pytest.fixture
 def talk(tmp_path):
-    write_wav(tmp_path / "talk.wav", join(*[TRAIN, 4, WEATHER, 4] * (WINDOWS // 2)))
+    write_wav(tmp_path / "talk.wav", join(*[TRAIN, 6, WEATHER, 6] * (WINDOWS // 2)))
 
 
 @pytest.fixture

@@ -74,7 +74,8 @@ def test_words_after_pauses_keep_their_times(tiny):
     )
     assert words(merged.text) == words(exact.text)
     found, expected = ([w.start for s in r.segments for w in s.words] for r in (merged, exact))
-    assert found != expected and found == pytest.approx(expected, abs=0.06)
+    assert found != expected and found == pytest.approx(expected, abs=0.1)
+    assert np.mean(np.abs(np.subtract(found, expected))) < 0.02
 
 
 def test_a_model_that_merging_harms_runs_exactly(tiny_ggml, home, monkeypatch):

@@ -27,7 +27,7 @@ from whisper_ane.bundle.weights import Weights
 from whisper_ane.common.control import Control
 from whisper_ane.decoder.decoding import BatchDecoder, Decoder, Request
 from whisper_ane.decoder.options import SearchOptions
-from whisper_ane.encoder.cpu import CpuEncoder
+from whisper_ane.encoder.network import AudioNetwork
 from whisper_ane.generator.readers import read_checkpoint
 from whisper_ane.generator.sources import Source
 from whisper_ane.kernels import load_kernels
@@ -47,7 +47,7 @@ def hear(path):
     dims, filters = checkpoint.description.dimensions, checkpoint.mel_filters()
     write_ggml(file, dims, filters, checkpoint.vocabulary, checkpoint.items(), "f16")
     weights = Weights(read_ggml(map_file(file)), load_kernels("numpy"))
-    window = CpuEncoder(weights).submit(Mel(filters, weights.kernels)(clip(TRAIN)), Control())()
+    window = AudioNetwork(weights).encode(Mel(filters, weights.kernels)(clip(TRAIN)), Control())
     return Decoder(weights, checkpoint.description), window
 
 

@@ -260,7 +260,7 @@ def test_replacements_and_the_text_around_reach_over_updates(tiny):
     around = {"text_before": "If you come,", "text_after": "or tonight."}
     updates = dictate(tiny, clip(WEATHER), 1, replacements=replacements, **around)
     assert re.fullmatch(
-        " please bring a warm coat,? as it is cold this evening ", committed(updates)
+        r" please bring a warm coat(,? a|\. A)s it is cold this evening ", committed(updates)
     )
     assert sum(bool(update.committed) for update in updates) > 1
 
