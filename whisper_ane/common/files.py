@@ -6,6 +6,7 @@ import io
 import os
 import reprlib
 import shutil
+import stat
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -127,13 +128,16 @@ def write_output(path: StrPath, content: bytes, put_in_place: Publish = publish)
     """Writes a user's file whole or not at all. A link is followed, and a file keeps its mode."""
     path = as_path(path)
     with writing(path):
-        if path.exists() and not path.is_file():
+        mode = None
+        with suppress(FileNotFoundError):  # one look, as another writer may be moving it aside
+            mode = path.stat().st_mode
+        if mode is not None and not stat.S_ISREG(mode):
             path.write_bytes(content)  # a pipe or a device, which a rename would replace
             return
         target = Path(os.path.realpath(path))
         with replacing(target, put_in_place) as draft, draft.open("wb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)  # first, so that private text is never readable
+            if mode is not None:
+                draft.chmod(stat.S_IMODE(mode))  # first, so that private text is never readable
             file.write(content)
 
 
