@@ -310,9 +310,15 @@ def _is_out_of_style(evidence: Evidence, text: str) -> bool:
 
 
 def _is_short_gap(evidence: Evidence, result: DecodingResult) -> bool:
-    """A long gap with little speech and many words is sung, and judged as any window is."""
-    is_sung = evidence.duration >= SHORT_GAP and len(style.words_of(result.text)) > CONVINCING_WORDS
+    """A gap that is sung is judged as any window is."""
+    is_sung = _is_mostly_undetected(evidence) and len(style.words_of(result.text)) >= GAP_WORDS
     return evidence.is_gap and seconds_of(evidence.speech > SPEECH) < SHORT_GAP and not is_sung
+
+
+def _is_mostly_undetected(evidence: Evidence) -> bool:
+    """Whether it has much sound that the detector does not take for speech, as a song has."""
+    sound = seconds_of(evidence.levels > SOUND)
+    return sound - seconds_of(evidence.speech > SPEECH) >= max(MISSED_SOUND, sound / 2)
 
 
 def _is_chorus(evidence: Evidence, result: DecodingResult) -> bool:
@@ -353,9 +359,10 @@ def _is_certain_speech(evidence: Evidence) -> bool:
 def _missed(evidence: Evidence, start: float, end: float) -> Span | None:
     """The part of a stretch without words that deserves a window of its own."""
     own = slice(chunks(start), chunks(max(start, end)))
-    if seconds_of(evidence.levels[own] > SOUND) >= MISSED_SOUND and not _is_certain_speech(
-        evidence
-    ):
+    may_be_sung = not _is_certain_speech(evidence) or (
+        evidence.is_part and _is_mostly_undetected(evidence)
+    )
+    if may_be_sung and seconds_of(evidence.levels[own] > SOUND) >= MISSED_SOUND:
         return start, end
     if seconds_of(evidence.speech[own] > SPEECH) < GAP_SPEECH:
         return None
