@@ -93,4 +93,4 @@ def test_the_dictation_window(tiny_ggml):
     done = run(
         tool("xvfb-run"), "-a", sys.executable, "-c", DRIVE_THE_WINDOW, example, tiny_ggml, TRAIN
     )
-    assert words(done.stdout)[1:] == TRAIN_WORDS[1:]  # live, tiny mishears the first word
+    assert words(done.stdout) == TRAIN_WORDS
