@@ -95,7 +95,7 @@ class Policy:
         if not attempts:
             return self._begin(evidence)
         latest = attempts[-1]
-        if _is_short_gap(evidence, latest.result):
+        if _is_short_gap(evidence):
             return self._judge_short_gap(evidence, latest)
         if _is_chorus(evidence, latest.result) and not self._is_repetitive(latest.result):
             return Accept(latest, "the recording had these words before")
@@ -309,10 +309,10 @@ def _is_out_of_style(evidence: Evidence, text: str) -> bool:
     return evidence.holds_style and lacks_style(text)
 
 
-def _is_short_gap(evidence: Evidence, result: DecodingResult) -> bool:
+def _is_short_gap(evidence: Evidence) -> bool:
     """A gap that is sung is judged as any window is."""
-    is_sung = _is_mostly_undetected(evidence) and len(style.words_of(result.text)) >= GAP_WORDS
-    return evidence.is_gap and seconds_of(evidence.speech > SPEECH) < SHORT_GAP and not is_sung
+    is_short = evidence.is_gap and seconds_of(evidence.speech > SPEECH) < SHORT_GAP
+    return is_short and not _is_mostly_undetected(evidence)
 
 
 def _is_mostly_undetected(evidence: Evidence) -> bool:
