@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from whisper_ane.kernels import Kernels
-from whisper_ane.kernels.operands import BANNED_RANGES, Activation, Heads, Masks, Norm
+from whisper_ane.kernels.operands import ARRANGED, BANNED_RANGES, Activation, Heads, Masks, Norm
 
 NUMPY = Kernels()
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
@@ -60,6 +60,17 @@ def test_linear(kernels, random, storage, tokens, blocks, rows, parts, activatio
     together = run(kernels)
     assert_allclose(together, run(NUMPY), atol=0.04 if storage == "q8_0" else 1e-4)
     assert_array_equal(run(kernels, slice(-1, None))[0], together[-1], "a batch changed a result")
+
+
+@given(randoms, st.integers(1, 14), st.integers(1, 5), st.sampled_from([32, 96]), st.booleans())
+def test_arranged_weights_give_the_same_bits(kernels, random, tokens, blocks, rows, rough):
+    weights = [stored(normal(random, rows, 32 * blocks), "q8_0") for _ in range(2)]
+    layer, x = kernels.layer(*weights), normal(random, tokens, 32 * blocks)
+    arranged = kernels.arranged(layer)
+    assert arranged.storage == ARRANGED
+    assert_array_equal(
+        *(kernels.linear(x, it, empty(tokens, 2 * rows), rough=rough) for it in (layer, arranged))
+    )
 
 
 def test_a_step_adds_to_every_output_once_whatever_their_number(kernels):
@@ -207,6 +218,19 @@ def test_choose(kernels, random, storage, rows, count):
     weights, x, masks = choosing(random, storage, rows)
     found, expected = (k.choose(x, k.vocabulary(weights), masks, count) for k in (kernels, NUMPY))
     assert found[0] == expected[0]
+    assert_allclose(found[1], expected[1], atol=0.02)
+
+
+@pytest.mark.parametrize("width", [384, 1280])
+def test_choose_finds_a_token_that_wins_by_one_weight(kernels, width):
+    """Whisper's rare tokens do, and two bits would cut that weight down to any other's size."""
+    random = np.random.default_rng(0)
+    weights, x = normal(random, 3000, width) / width**0.5, normal(random, 8, width)
+    winners, columns = random.permutation(3000)[:8], random.permutation(width)[:8]
+    weights[winners, columns], x[range(8), columns] = 1.5, 12
+    masks = Masks(array("i"), array("i", [0] * 16 * BANNED_RANGES), timestamps=range(0))
+    found, expected = (k.choose(x, k.vocabulary(weights), masks) for k in (kernels, NUMPY))
+    assert found[0] == expected[0] == winners[:, None].tolist()
     assert_allclose(found[1], expected[1], atol=0.02)
 
 

@@ -4,7 +4,7 @@ import math
 import mmap
 import struct
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
@@ -56,6 +56,12 @@ class GgmlFile:
     mel_filters: Floats
     vocabulary: list[bytes]
     tensors: dict[str, Tensor]
+    data: memoryview = field(repr=False)
+
+    def release_pages(self) -> None:
+        """Gives back the memory of a mapped file. What is needed again is read again."""
+        if isinstance(self.data.obj, mmap.mmap):
+            self.data.obj.madvise(mmap.MADV_DONTNEED)
 
     @property
     def fingerprint(self) -> str | None:
@@ -103,7 +109,7 @@ def read_ggml(data: memoryview) -> GgmlFile:
         if tensor.kind not in (F32, F16) and file_type // 1000 != _QUANTIZATION_VERSION:
             raise FormatError("its header does not name the current quantized format")
         tensors[name] = tensor
-    return GgmlFile(dims, filters.reshape(dims.n_mels, -1).copy(), vocabulary, tensors)
+    return GgmlFile(dims, filters.reshape(dims.n_mels, -1).copy(), vocabulary, tensors, data)
 
 
 def _read_vocabulary(cursor: _Cursor, limit: int) -> list[bytes]:

@@ -5,7 +5,7 @@ import numpy as np
 from whisper_ane.bundle.ggml import GgmlFile
 from whisper_ane.common.errors import FormatError, reading
 from whisper_ane.kernels import Kernels
-from whisper_ane.kernels.operands import Q8_BYTES, Activation, Array, Floats, Linear, Norm
+from whisper_ane.kernels.operands import ARRANGED, Q8_BYTES, Activation, Array, Floats, Linear, Norm
 
 
 class Weights:
@@ -36,6 +36,13 @@ class Weights:
             for name in names
         ]
         return self.kernels.layer(*parts, bias=np.concatenate(biases), activation=activation)
+
+    def arranged(self, *names: str, activation: Activation = Activation.NONE) -> Linear:
+        """`linear` for a few tokens at a time. Its copy takes the place of the file's pages."""
+        layer = self.kernels.arranged(self.linear(*names, activation=activation))
+        if layer.storage == ARRANGED:
+            self.file.release_pages()
+        return layer
 
     def _checked(self, name: str, values: Array) -> Array:
         if self._foreign:

@@ -205,8 +205,7 @@ class BatchDecoder:
             lasts += [last + len(context) for context in task.contexts()]
             sources += [index] * len(task.search.live)
         cache.reorder(sources)
-        silences = softmax(network.logits(states[starts]))[:, special.no_speech]
-        return cache, states[lasts], silences.tolist()
+        return cache, states[lasts], network.probabilities_of(states[starts], special.no_speech)
 
     def initial_tokens(self, request: Request) -> list[int]:
         special = self.tokenizer.special

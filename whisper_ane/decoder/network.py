@@ -1,33 +1,35 @@
 """Whisper's text decoder."""
 
 from array import array
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from itertools import chain
+
+import numpy as np
 
 from whisper_ane.bundle.description import OUTPUT_PROJECTION, TOKEN_EMBEDDING
 from whisper_ane.bundle.weights import Weights
 from whisper_ane.decoder.cache import Cache, EncodedWindow, Trace
-from whisper_ane.kernels.operands import Activation, Floats
+from whisper_ane.kernels.operands import BANNED_RANGES, Activation, Floats, Linear, Masks
 
 
 class Block:
     """The layers that an encoder's block and a decoder's block have in common."""
 
-    def __init__(self, weights: Weights, name: str) -> None:
+    def __init__(self, weights: Weights, name: str, linear: Callable[..., Linear]) -> None:
         self.attn_ln = weights.norm(f"{name}.attn_ln")
-        self.qkv = weights.linear(*(f"{name}.attn.{part}" for part in ("query", "key", "value")))
-        self.attn_out = weights.linear(f"{name}.attn.out")
+        self.qkv = linear(*(f"{name}.attn.{part}" for part in ("query", "key", "value")))
+        self.attn_out = linear(f"{name}.attn.out")
         self.mlp_ln = weights.norm(f"{name}.mlp_ln")
-        self.mlp_in = weights.linear(f"{name}.mlp.0", activation=Activation.GELU)
-        self.mlp_out = weights.linear(f"{name}.mlp.2")
+        self.mlp_in = linear(f"{name}.mlp.0", activation=Activation.GELU)
+        self.mlp_out = linear(f"{name}.mlp.2")
 
 
 class DecoderBlock(Block):
     def __init__(self, weights: Weights, name: str) -> None:
-        super().__init__(weights, name)
+        super().__init__(weights, name, weights.arranged)
         self.cross_ln = weights.norm(f"{name}.cross_attn_ln")
-        self.cross_query = weights.linear(f"{name}.cross_attn.query")
-        self.cross_out = weights.linear(f"{name}.cross_attn.out")
+        self.cross_query = weights.arranged(f"{name}.cross_attn.query")
+        self.cross_out = weights.arranged(f"{name}.cross_attn.out")
 
 
 class Network:
@@ -92,6 +94,13 @@ class Network:
     def logits(self, states: Floats) -> Floats:
         """Every token's exact score. A search uses `kernels.choose`, which reads far less."""
         return self.kernels.project(states, self.vocabulary.exact)
+
+    def probabilities_of(self, states: Floats, token: int) -> list[float]:
+        """One token's, after each state. It reads only as much as a search's step does."""
+        nothing = Masks(array("i"), array("i", [0, 0] * BANNED_RANGES * len(states)), range(0))
+        bests, logprobs = self.kernels.choose(states, self.vocabulary, nothing)
+        logits = self.logits_of(states, [token, *chain(*bests)])
+        return np.exp(logits[:, 0] - logits.diagonal(1) + np.ravel(logprobs)).tolist()
 
     def logits_of(self, states: Floats, tokens: Sequence[int]) -> Floats:
         """Only those tokens' exact scores."""

@@ -76,7 +76,7 @@ class AudioNetwork:
         self._conv2 = weights.linear("encoder.conv2", activation=Activation.GELU)
         self.positional_embedding = weights.floats("encoder.positional_embedding")
         self.layers = range(self.dims.n_audio_layer)
-        self._blocks = [Block(weights, f"encoder.blocks.{layer}") for layer in self.layers]
+        self._blocks = [Block(weights, f"encoder.blocks.{n}", weights.linear) for n in self.layers]
         self._ln = weights.norm("encoder.ln_post")
         self.cross = CrossProjection(weights)
 

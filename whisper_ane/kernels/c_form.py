@@ -6,11 +6,13 @@ a busy thread each costs 5 ms. That is why index lists are `array`s.
 
 from array import array
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from whisper_ane.kernels.numpy_form import Kernels
 from whisper_ane.kernels.operands import (
+    ARRANGED,
     Q8_BLOCK,
     Q8_BYTES,
     Array,
@@ -24,7 +26,8 @@ from whisper_ane.kernels.operands import (
     storage_of,
 )
 
-_PANEL = 32
+_PANEL, _LINE = 32, 64
+_STAGGERS = 4 * 17 * _LINE  # the bytes that arranging adds to a matrix
 _COLUMN_SAMPLE = 2048  # tokens that the screen's column statistics are taken from
 
 
@@ -32,8 +35,14 @@ def supports(heads: Heads) -> bool:
     return heads.size % _PANEL == 0 and heads.size <= 128
 
 
-def _padded(count: int) -> int:
-    return -(-count // _PANEL) * _PANEL
+def _padded(count: int, unit: int = _PANEL) -> int:
+    return -(-count // unit) * unit
+
+
+def _aligned(size: int) -> Array:
+    """Bytes that begin at a cache line, so that no vector lies across two."""
+    memory = np.empty(size + _LINE, np.uint8)
+    return memory[-memory.ctypes.data % _LINE :][:size]
 
 
 def _span(matrix: Floats) -> Floats:
@@ -51,15 +60,24 @@ class CKernels(Kernels):
     def matrix(self, weights: Array) -> Array:
         return np.ascontiguousarray(weights)
 
+    def arranged(self, layer: Linear) -> Linear:
+        if layer.parts[0].dtype != np.uint8 or len(layer.parts[0]) % _PANEL:
+            return layer
+        parts = tuple(_aligned(part.size + _STAGGERS) for part in layer.parts)
+        for out, part in zip(parts, layer.parts, strict=True):
+            self._c["arrange"](out, part, layer.width)
+        return replace(layer, parts=parts, storage=ARRANGED)
+
     def vocabulary(self, weights: Array) -> Vocabulary:
         exact = self.layer(weights)
         stored = exact.parts[0], exact.storage, exact.width
         tokens = array("i", range(0, exact.outputs, max(1, exact.outputs // _COLUMN_SAMPLE)))
         sample = np.empty((len(tokens), exact.width), np.float32)
         self._c["embed"](sample, *stored, tokens, None, None)
+        padded = _padded(exact.outputs, _LINE)
         screen = (
-            np.empty(_padded(exact.outputs) * exact.width // 2, np.uint8),
-            np.empty(_padded(exact.outputs), np.float32),
+            _aligned(padded * exact.width // 4),
+            np.empty((2, padded), np.float32),
             np.stack([sample.mean(0), sample.std(0) + 1e-8]),
         )
         self._c["build_screen"](*stored, *screen)

@@ -78,6 +78,10 @@ class Kernels:
         outputs = len(parts) * len(parts[0])
         return Linear(parts, storage_of(parts[0]), width_of(parts[0]), outputs, bias, activation)
 
+    def arranged(self, layer: Linear) -> Linear:
+        """The same layer, perhaps as a copy that is quicker for a few tokens at a time."""
+        return layer
+
     def vocabulary(self, weights: Array) -> Vocabulary:
         return Vocabulary(self.layer(weights))
 

@@ -13,6 +13,7 @@ Floats = NDArray[np.float32]
 Sizes = NDArray[np.int32]  # how many of the encoder's frames each position stands for
 
 Q8_BLOCK, Q8_BYTES = 32, 34
+ARRANGED = 3  # the storage of q8_0 weights that the C form has put in its own order
 BANNED_RANGES = 4  # per row of Masks
 MAX_CHOICES = 65
 LONGEST_RUN = 8  # frames that `merge_frames` may join into one
@@ -43,7 +44,7 @@ class Linear:
 
 @dataclass(frozen=True, slots=True)
 class Vocabulary:
-    """The projection to logits, and the C form's 4-bit screen of it."""
+    """The projection to logits, and the C form's 2-bit screen of it."""
 
     exact: Linear
     screen: tuple[Array, ...] = ()

@@ -19,8 +19,6 @@ typedef struct {
     size_t scratch_each;
 } attend_job;
 
-enum { STREAM_AHEAD = 4096 }; /* bytes */
-
 INLINE void score_keys(float *scores, packed_head head, window_shape s, const float *query,
                        size_t stride, int n) {
     int8_t bytes[TILE][MAX_HEAD];
@@ -34,7 +32,8 @@ INLINE void score_keys(float *scores, packed_head head, window_shape s, const fl
         vi sums[TILE][VECTORS];
         EACH_SUM (t, v, n) sums[t][v] = splat_int(queries[t].correction);
         for (int d = 0; d < s.size; d += 16) {
-            prefetch(head.keys + p * s.size + d * STRIP, STREAM_AHEAD, 16 * STRIP);
+            /* The values arrive meanwhile, as a second stream. */
+            prefetch(head.values, p * s.size + d * STRIP, 16 * STRIP);
             dot_tile(sums, keys + d * PANEL, 4 * PANEL, bytes[0] + d, MAX_HEAD, UNSIGNED_WEIGHTS,
                      n);
         }
@@ -53,7 +52,6 @@ static float quantized_softmax(int8_t *weights, float *block_scales, float *scor
     const vf shift = splat(-LOG2_E * array_max(scores, s.padded));
     vf total = splat(0);
     for (int p = 0, block = 0; p < s.padded; p += BLOCK, block++) {
-        prefetch(head.values, 4 * p, 4 * BLOCK);
         vf peak = splat(1e-26f);
         UNROLLED
         for (int i = 0; i < BLOCK; i += LANES) {
@@ -77,7 +75,6 @@ INLINE void sum_values(float attended[TILE][MAX_HEAD], packed_head head, window_
     const int blocks = s.padded / BLOCK;
     for (int p = 0; p < s.padded; p += BLOCK)
         for (int d = 0; d < s.size; d += STRIP) {
-            prefetch(head.values + p * s.size + d * BLOCK, STREAM_AHEAD, BLOCK * STRIP);
             vi sums[TILE][VECTORS];
             EACH_SUM (t, v, n) sums[t][v] = splat_int(0);
             NOT_UNROLLED

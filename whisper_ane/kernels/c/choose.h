@@ -2,7 +2,9 @@
    Tokens off the shortlist keep their estimates, which then only add to the softmax's total. */
 
 enum { BANNED_RANGES = 4, MAX_CHOICES = 65 };
-#define SHORTLIST_DEPTH 5.f  /* logits below the best */
+enum { SPARE_CHOICES = 3 };  /* more than were asked for, as the best estimates may be too high */
+enum { ROWS_AHEAD = 6 };     /* of the shortlist, so that their weights have time to arrive */
+#define SHORTLIST_DEPTH 4.5f /* logits below the best */
 #define SHORTLIST_SIGMAS 3.f /* standard deviations of a token's estimate */
 
 typedef struct {
@@ -12,8 +14,8 @@ typedef struct {
     size_t suppressed_count;
     int timestamps_begin, timestamps_end, count;
     float temperature;
-    int32_t *tokens;
-    float *logprobs, *scratch;
+    int32_t *tokens, *shortlists;
+    float *logprobs;
 } choose_job;
 
 static void ban(float *logits, int begin, int end) {
@@ -30,7 +32,7 @@ static void top_k(int32_t *tokens, float *values, int count, const float *logits
         vf peak = load(logits + start);
         UNROLLED
         for (int i = LANES; i < PANEL; i += LANES) peak = vec_max(peak, load(logits + start + i));
-        if (!any_above(peak, splat(values[count - 1]))) continue;
+        if (!lanes_above(peak, splat(values[count - 1]))) continue;
         for (int token = start; token < start + PANEL; token++) {
             if (!(logits[token] > values[count - 1])) continue;
             int i = count - 1;
@@ -54,38 +56,61 @@ static float sum_exp(const float *logits, int n, float best, float inverse_tempe
     return total;
 }
 
-static float exact_logit(const vocabulary *v, int token, const float *x, float *scratch) {
-    widen_row(scratch, v->weights + token * row_bytes(v->kind, v->width), v->kind, v->width);
-    return dot(scratch, x, v->width);
+static float exact_logit(const vocabulary *v, int token, const float *x) {
+    const uint8_t *row = v->weights + token * row_bytes(v->kind, v->width);
+    vf total = splat(0);
+    for (int block = 0; block < v->width; block += BLOCK) {
+        const uint8_t *w = row + block / BLOCK * Q8_BYTES;
+        vf sum = splat(0);
+        if (v->kind == Q8_0) {
+            UNROLLED
+            for (int i = 0; i < BLOCK; i += LANES)
+                sum = vec_fma(to_float(load_bytes(w + 2 + i)), load(x + block + i), sum);
+            total = vec_fma(sum, gather_halves(w, 0), total);
+        } else {
+            for (int i = block; i < block + BLOCK; i += LANES)
+                sum = vec_fma(load_floats(row, v->kind, i), load(x + i), sum);
+            total += sum;
+        }
+    }
+    return sum_of(total);
+}
+
+/* A logit that all the wanted tokens reach, and all that weigh much in the softmax. */
+static float shortlist_limit(const choose_job *j, const float *logits, const float *x) {
+    int32_t tokens[2 * MAX_CHOICES + SPARE_CHOICES], order[MAX_CHOICES];
+    float values[2 * MAX_CHOICES + SPARE_CHOICES + PANEL], best[MAX_CHOICES];
+    const int count = 2 * j->count + SPARE_CHOICES, padded = (int)round_up(count, PANEL);
+    top_k(tokens, values, count, logits, j->screen.v.padded);
+    for (int i = 0; i < count && values[i] > -INFINITY; i++)
+        values[i] = exact_logit(&j->screen.v, tokens[i], x);
+    ban(values, count, padded);
+    top_k(order, best, j->count, values, padded);
+    return fminf(best[0] - SHORTLIST_DEPTH, best[j->count - 1]);
 }
 
 /* Replaces the estimates of the tokens that could be among the best with exact logits. */
-static void rescore(const choose_job *j, int row, float *logits, float *scratch) {
+static void rescore(const choose_job *j, int row, float *logits, int32_t *shortlist) {
     const vocabulary *v = &j->screen.v;
-    const float *x = j->x + (size_t)row * v->width,
-                error_bound = SHORTLIST_SIGMAS * j->screen.inputs[row].noise;
-    const size_t stride = row_bytes(v->kind, v->width);
-    int32_t tokens[MAX_CHOICES];
-    float values[MAX_CHOICES];
-    top_k(tokens, values, j->count, logits, v->padded);
-    /* The best estimates may themselves be too high. */
-    for (int i = 0; i < j->count; i++)
-        values[i] = fminf(values[i], exact_logit(v, tokens[i], x, scratch));
-    float limit = values[0] - SHORTLIST_DEPTH;
-    for (int i = 1; i < j->count; i++) limit = fminf(limit, values[i]);
-    /* A token is scored once the next one is found, so that its weights have time to arrive. */
-    int waiting = -1;
-    for (int start = 0; start < v->padded; start += LANES) {
-        vf upper_bounds = vec_fma(load(v->steps + start), splat(error_bound), load(logits + start));
-        if (!any_above(upper_bounds, splat(limit))) continue;
-        for (int i = 0; i < LANES; i++) {
-            if (!(upper_bounds[i] > limit)) continue;
-            prefetch(v->weights, (start + i) * stride, stride);
-            if (waiting >= 0) logits[waiting] = exact_logit(v, waiting, x, scratch);
-            waiting = start + i;
+    const float *x = j->x + (size_t)row * v->width, noise = j->screen.inputs[row].noise;
+    const vf limit = splat(shortlist_limit(j, logits, x));
+    int count = 0;
+    for (int start = 0; start < v->padded; start += PANEL) {
+        uint32_t above = 0;
+        UNROLLED
+        for (int i = 0; i < PANEL; i += LANES) {
+            const vf deviation = load(v->errors + start + i) * noise;
+            const vf estimate = load(logits + start + i) + estimate_offset(deviation);
+            above |= lanes_above(vec_fma(deviation, splat(SHORTLIST_SIGMAS), estimate), limit) << i;
         }
+        for (; above; above &= above - 1) shortlist[count++] = start + __builtin_ctz(above);
     }
-    if (waiting >= 0) logits[waiting] = exact_logit(v, waiting, x, scratch);
+    const size_t stride = row_bytes(v->kind, v->width);
+    for (int i = -ROWS_AHEAD; i < count; i++) {
+        if (i + ROWS_AHEAD < count)
+            prefetch(v->weights, shortlist[i + ROWS_AHEAD] * stride, stride + LINE - 1);
+        if (i >= 0) logits[shortlist[i]] = exact_logit(v, shortlist[i], x);
+    }
 }
 
 /* Whisper's rule: when the timestamps together outweigh the best other token, one of them is next.
@@ -128,16 +153,16 @@ static void choose_row(const void *job, int row, int thread) {
     ban(logits, v->tokens, v->padded);
     for (size_t i = 0; i < j->suppressed_count; i++) logits[j->suppressed[i]] = -INFINITY;
     for (int i = 0; i < BANNED_RANGES; i++) ban(logits, banned[2 * i], banned[2 * i + 1]);
-    float *scratch = j->scratch + (size_t)thread * v->width;
-    rescore(j, row, logits, scratch);
+    int32_t *shortlist = j->shortlists + (size_t)thread * v->padded;
+    rescore(j, row, logits, shortlist);
     /* Banning the text can bring tokens into the best few that were only estimated. */
-    if (prefer_timestamps(j, logits) && j->count > 1) rescore(j, row, logits, scratch);
+    if (prefer_timestamps(j, logits)) rescore(j, row, logits, shortlist);
     top_k(tokens, logprobs, j->count, logits, v->padded);
     if (logprobs[0] == -INFINITY) return;
     const float log_total = logprobs[0] + logf(sum_exp(logits, v->padded, logprobs[0], 1));
     if (j->temperature > 0) {
         tokens[0] = sample(logits, v->padded, tokens[0], j->temperature, j->draws[row]);
-        logprobs[0] = logits[tokens[0]];
+        logprobs[0] = exact_logit(v, tokens[0], j->x + (size_t)row * v->width);
     }
     for (int i = 0; i < j->count; i++) logprobs[i] -= log_total;
 }
@@ -175,17 +200,18 @@ static const char *choose(call *c, vocabulary_buffers given, buffer tokens, buff
     for (size_t i = 0; i < COUNT(banned, int32_t); i++)
         REQUIRE(j.banned[i] >= 0 && j.banned[i] <= v->tokens);
 
-    size_t floats = rows * v->padded + (size_t)pool_threads(c->threads) * v->width;
-    j.screen.logits =
-        scratch_memory(floats * sizeof(float) + rows * (v->width + sizeof(screen_input)));
+    const size_t threads = pool_threads(c->threads), table_bytes = v->width / 4 * TABLE_BYTES;
+    j.screen.logits = scratch_memory(((rows + threads) * v->padded + v->width) * sizeof(float) +
+                                     rows * (table_bytes + sizeof(screen_input)));
     if (!j.screen.logits) return OUT_OF_MEMORY;
-    j.scratch = j.screen.logits + rows * v->padded;
-    j.screen.bytes = (int8_t *)(j.screen.logits + floats);
-    j.screen.inputs = (screen_input *)(j.screen.bytes + rows * v->width);
+    float *scaled = j.screen.logits + rows * v->padded;
+    j.shortlists = (int32_t *)(scaled + v->width);
+    j.screen.tables = (uint8_t *)(j.shortlists + threads * v->padded);
+    j.screen.inputs = (screen_input *)(j.screen.tables + rows * table_bytes);
     for (size_t row = 0; row < rows; row++)
-        prepare_screen(&j.screen, (int)row, j.x + row * v->width, j.scratch);
-    expect_work(c, (double)rows * v->tokens * v->width);
-    pool_run(c->threads, screen_panels, &j.screen, pieces_of(v->padded, PANELS_PER_PIECE * PANEL));
+        prepare_screen(&j.screen, (int)row, j.x + row * v->width, scaled);
+    expect_work(c, (double)rows * v->tokens * v->width / 2);
+    pool_run(c->threads, screen_groups, &j.screen, pieces_of(v->padded / GROUP, GROUPS_PER_PIECE));
     pool_run(c->threads, choose_row, &j, (int)rows);
     return NULL;
 }

@@ -20,7 +20,7 @@ INLINE quad load_quad(const int8_t *x) { return x; }
 INLINE vf splat(float x) { return _mm256_set1_ps(x); }
 INLINE vf vec_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vf vec_max(vf a, vf b) { return _mm256_max_ps(a, b); }
-INLINE bool any_above(vf v, vf limit) {
+INLINE uint32_t lanes_above(vf v, vf limit) {
     return _mm256_movemask_ps(_mm256_cmp_ps(v, limit, _CMP_GT_OQ));
 }
 INLINE vi round_to_int(vf v) { return (vi)_mm256_cvtps_epi32(v); }
@@ -54,6 +54,11 @@ INLINE void store_block_bytes(int8_t *p, const vi v[4]) {
                         _mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), order));
 }
 
+INLINE vu look_up(const uint8_t *table, vu indices) {
+    const __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table));
+    return (vu)_mm256_shuffle_epi8(entries, (__m256i)indices);
+}
+
 INLINE vi load_rows(const uint8_t *p, size_t stride) {
     return (vi)_mm256_loadu2_m128i((const void *)(p + 4 * stride), (const void *)p);
 }
@@ -62,11 +67,6 @@ INLINE vi zip_low(vi a, vi b) { return (vi)_mm256_unpacklo_epi32((__m256i)a, (__
 INLINE vi zip_high(vi a, vi b) { return (vi)_mm256_unpackhi_epi32((__m256i)a, (__m256i)b); }
 INLINE vi pair_low(vi a, vi b) { return (vi)_mm256_unpacklo_epi64((__m256i)a, (__m256i)b); }
 INLINE vi pair_high(vi a, vi b) { return (vi)_mm256_unpackhi_epi64((__m256i)a, (__m256i)b); }
-
-INLINE vi sum_fours(vi a, vi b, vi c, vi d) {
-    vi ab = zip_low(a, b) + zip_high(a, b), cd = zip_low(c, d) + zip_high(c, d);
-    return pair_low(ab, cd) + pair_high(ab, cd);
-}
 
 INLINE vi offset_weights(vi w) { return w ^ (int32_t)0x80808080; }
 
@@ -79,17 +79,12 @@ INLINE vi dot_bytes(vi sum, __m256i w, __m256i x, signedness which) {
         which == UNSIGNED_INPUTS ? _mm256_maddubs_epi16(x, w) : _mm256_maddubs_epi16(w, x);
     if (which == NARROW_SUMS) {
         sum = (vi)_mm256_add_epi16((__m256i)sum, pairs);
-        __asm__ volatile("" : "+x"(sum));
+        KEEP_IN_REGISTER(sum);
         return sum;
     }
     sum += (vi)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
     __asm__("" : "+x"(sum)); /* keeps the compiler from regrouping the sums, which spills */
     return sum;
-}
-
-INLINE vi dot_quad(vi sum, vi w, quad x) {
-    return dot_bytes(sum, (__m256i)w, _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)x)),
-                     UNSIGNED_WEIGHTS);
 }
 
 INLINE vi dot_word(vi sum, vi w, quad x, int word, signedness which) {
@@ -98,8 +93,8 @@ INLINE vi dot_word(vi sum, vi w, quad x, int word, signedness which) {
     return dot_bytes(sum, (__m256i)w, _mm256_set1_epi32(four), which);
 }
 
-INLINE vi widen_sums(vi sum, vi narrow) {
-    return sum + (vi)_mm256_madd_epi16((__m256i)narrow, _mm256_set1_epi16(1));
+INLINE vi widen_sums(vi narrow) {
+    return (vi)_mm256_madd_epi16((__m256i)narrow, _mm256_set1_epi16(1));
 }
 
 #include "table.h"

@@ -23,7 +23,7 @@ INLINE vf vec_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE vf vec_max(vf a, vf b) { return _mm512_max_ps(a, b); }
 INLINE float sum_of(vf v) { return _mm512_reduce_add_ps(v); }
 INLINE float max_of(vf v) { return _mm512_reduce_max_ps(v); }
-INLINE bool any_above(vf v, vf limit) { return _mm512_cmp_ps_mask(v, limit, _CMP_GT_OQ); }
+INLINE uint32_t lanes_above(vf v, vf limit) { return _mm512_cmp_ps_mask(v, limit, _CMP_GT_OQ); }
 INLINE vi round_to_int(vf v) { return (vi)_mm512_cvtps_epi32(v); }
 INLINE vf load_halves(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }
 INLINE void store_halves(void *p, vf v) { _mm256_storeu_si256(p, _mm512_cvtps_ph(v, 0)); }
@@ -33,6 +33,11 @@ INLINE void store_bytes(void *p, vi v) { _mm_storeu_si128(p, _mm512_cvtepi32_epi
 INLINE void store_block_bytes(int8_t *p, const vi v[2]) {
     store_bytes(p, v[0]);
     store_bytes(p + LANES, v[1]);
+}
+
+INLINE vu look_up(const uint8_t *table, vu indices) {
+    const __m512i entries = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table));
+    return (vu)_mm512_shuffle_epi8(entries, (__m512i)indices);
 }
 
 INLINE vi load_rows(const uint8_t *p, size_t stride) {
@@ -47,11 +52,6 @@ INLINE vi zip_high(vi a, vi b) { return (vi)_mm512_unpackhi_epi32((__m512i)a, (_
 INLINE vi pair_low(vi a, vi b) { return (vi)_mm512_unpacklo_epi64((__m512i)a, (__m512i)b); }
 INLINE vi pair_high(vi a, vi b) { return (vi)_mm512_unpackhi_epi64((__m512i)a, (__m512i)b); }
 
-INLINE vi sum_fours(vi a, vi b, vi c, vi d) {
-    vi ab = zip_low(a, b) + zip_high(a, b), cd = zip_low(c, d) + zip_high(c, d);
-    return pair_low(ab, cd) + pair_high(ab, cd);
-}
-
 INLINE vi offset_weights(vi w) { return w ^ (int32_t)0x80808080; }
 INLINE vf input_range(vf magnitudes) { return magnitudes; }
 
@@ -61,11 +61,6 @@ INLINE vi dot_bytes(vi sum, vi w, vi x, signedness which) {
     vi signed_bytes = which == UNSIGNED_INPUTS ? w : x;
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(unsigned_bytes), "v"(signed_bytes));
     return sum;
-}
-
-INLINE vi dot_quad(vi sum, vi w, quad x) {
-    return dot_bytes(sum, w, (vi)_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)x)),
-                     UNSIGNED_WEIGHTS);
 }
 
 INLINE vi dot_word(vi sum, vi w, quad x, int word, signedness which) {

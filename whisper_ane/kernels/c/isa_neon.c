@@ -23,7 +23,9 @@ INLINE vf vec_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
 INLINE vf vec_max(vf a, vf b) { return vmaxq_f32(a, b); }
 INLINE float sum_of(vf v) { return vaddvq_f32(v); }
 INLINE float max_of(vf v) { return vmaxvq_f32(v); }
-INLINE bool any_above(vf v, vf limit) { return vmaxvq_u32(vcgtq_f32(v, limit)); }
+INLINE uint32_t lanes_above(vf v, vf limit) {
+    return vaddvq_u32(vcgtq_f32(v, limit) & (uint32x4_t){1, 2, 4, 8});
+}
 INLINE vi round_to_int(vf v) { return vcvtnq_s32_f32(v); }
 INLINE vf load_halves(const void *p) { return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(p))); }
 INLINE void store_halves(void *p, vf v) { vst1_u8(p, vreinterpret_u8_f16(vcvt_f16_f32(v))); }
@@ -49,6 +51,10 @@ INLINE void store_block_bytes(int8_t *p, const vi v[8]) {
     }
 }
 
+INLINE vu look_up(const uint8_t *table, vu indices) {
+    return (vu)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)indices);
+}
+
 INLINE vi load_rows(const uint8_t *p, size_t stride) {
     (void)stride; /* a vector holds one row */
     return (vi)vld1q_u8(p);
@@ -58,15 +64,10 @@ INLINE vi zip_low(vi a, vi b) { return vzip1q_s32(a, b); }
 INLINE vi zip_high(vi a, vi b) { return vzip2q_s32(a, b); }
 INLINE vi pair_low(vi a, vi b) { return (vi)vzip1q_s64((int64x2_t)a, (int64x2_t)b); }
 INLINE vi pair_high(vi a, vi b) { return (vi)vzip2q_s64((int64x2_t)a, (int64x2_t)b); }
-INLINE vi sum_fours(vi a, vi b, vi c, vi d) {
-    return vpaddq_s32(vpaddq_s32(a, b), vpaddq_s32(c, d));
-}
 
 /* Arm multiplies signed by signed bytes, so the operands need no preparing. */
 INLINE vi offset_weights(vi w) { return w; }
 INLINE vf input_range(vf magnitudes) { return magnitudes; }
-
-INLINE vi dot_quad(vi sum, vi w, quad x) { return vdotq_s32(sum, (int8x16_t)w, x); }
 
 INLINE vi dot_word(vi sum, vi w, quad x, int word, signedness which) {
     (void)which;

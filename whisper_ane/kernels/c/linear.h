@@ -13,7 +13,7 @@ typedef struct {
     storage kind;
     int width, tokens, tokens_per_piece, part_rows, part_panels, outputs;
     activation_kind activation;
-    bool accumulate, has_narrow_sums;
+    bool is_arranged, accumulate, has_narrow_sums;
     int8_t *bytes;
     input_block *blocks;
     float *normalized;
@@ -45,33 +45,23 @@ static void prepare_inputs(const void *job, int piece, int thread) {
     }
 }
 
-/* Transposes 16 weights of LANES rows so that each lane is a row, and needs no sum across lanes. */
-INLINE void transpose_words(vi words[4], const uint8_t *w, size_t stride) {
-    vi r[4];
-    UNROLLED
-    for (int i = 0; i < 4; i++) r[i] = offset_weights(load_rows(w + i * stride, stride));
-    const vi a = zip_low(r[0], r[1]), b = zip_high(r[0], r[1]);
-    const vi c = zip_low(r[2], r[3]), d = zip_high(r[2], r[3]);
-    words[0] = pair_low(a, c);
-    words[1] = pair_high(a, c);
-    words[2] = pair_low(b, d);
-    words[3] = pair_high(b, d);
-}
-
 INLINE vf activate(vf y, activation_kind activation) {
     if (activation == GELU) return gelu(y);
     if (activation == RELU) return vec_max(y, splat(0));
     return y;
 }
 
-#include "linear_step.h"
 #include "linear_panel.h"
 
 /* `weights` are matrices of equal shape, stacked. The bias and the norm are optional. */
 static const char *linear(call *c, buffer out, buffer x, buffer_list weights, storage kind,
                           int width, buffer bias, buffer norm_gain, buffer norm_bias,
                           activation_kind activation, bool accumulate, bool may_be_rough) {
+    const bool is_arranged = kind == ARRANGED;
+    if (is_arranged) kind = Q8_0;
     REQUIRE(valid_width(kind, width) && weights.count > 0);
+    const size_t spare = is_arranged ? arranged_bytes(0, width) : 0;
+    REQUIRE(weights.items[0].bytes > spare);
     const size_t stride = row_bytes(kind, width), inputs = COUNT(x, float);
     linear_job j = {.out = out.data,
                     .x = x.data,
@@ -82,14 +72,16 @@ static const char *linear(call *c, buffer out, buffer x, buffer_list weights, st
                     .gain = norm_gain.data,
                     .shift = norm_bias.data,
                     .activation = activation,
+                    .is_arranged = is_arranged,
                     .accumulate = accumulate};
     j.tokens = (int)(inputs / width);
     j.has_narrow_sums = HAS_NARROW_SUMS && may_be_rough && j.tokens > TILE;
-    j.part_rows = (int)(weights.items[0].bytes / stride);
+    j.part_rows = (int)((weights.items[0].bytes - spare) / stride);
     j.part_panels = pieces_of(j.part_rows, PANEL);
     j.outputs = j.part_rows * weights.count;
     for (int i = 0; i < weights.count; i++)
-        REQUIRE(j.part_rows && weights.items[i].bytes == j.part_rows * stride);
+        REQUIRE(j.part_rows && weights.items[i].bytes == j.part_rows * stride + spare);
+    REQUIRE(!is_arranged || j.part_rows % PANEL == 0);
     REQUIRE(inputs % width == 0 && COUNT(out, float) == (size_t)j.tokens * j.outputs);
     REQUIRE(!bias.data || COUNT(bias, float) == (size_t)j.outputs);
     REQUIRE(!norm_gain.data ||
@@ -102,7 +94,7 @@ static const char *linear(call *c, buffer out, buffer x, buffer_list weights, st
     else if (j.gain)
         prepared = inputs * sizeof(float);
     prepared = round_up(prepared, 2 * LINE);
-    j.scratch_each = round_up(PANEL * stride + width / BLOCK * sizeof(transposed_block), 2 * LINE);
+    j.scratch_each = round_up(PANEL * stride + arranged_bytes(PANEL, width), 2 * LINE);
     uint8_t *memory = scratch_memory(prepared + pool_threads(c->threads) * j.scratch_each);
     if (!memory) return OUT_OF_MEMORY;
     j.bytes = (int8_t *)memory;
@@ -114,12 +106,8 @@ static const char *linear(call *c, buffer out, buffer x, buffer_list weights, st
     if (prepared)
         pool_run(c->threads, prepare_inputs, &j, pieces_of(j.tokens, TOKENS_PER_PREPARATION));
     const int panels = weights.count * j.part_panels;
-    if (kind == Q8_0 && j.tokens <= TILE && j.part_rows >= LANES) {
-        pool_run(c->threads, multiply_row_groups, &j, panels);
-    } else {
-        const int batches = pieces_of(j.tokens, MAX_TOKENS_PER_PIECE);
-        j.tokens_per_piece = (int)round_up(pieces_of(j.tokens, batches), TILE);
-        pool_run(c->threads, multiply_panel, &j, panels * pieces_of(j.tokens, j.tokens_per_piece));
-    }
+    const int batches = pieces_of(j.tokens, MAX_TOKENS_PER_PIECE);
+    j.tokens_per_piece = (int)round_up(pieces_of(j.tokens, batches), TILE);
+    pool_run(c->threads, multiply_panel, &j, panels * pieces_of(j.tokens, j.tokens_per_piece));
     return NULL;
 }

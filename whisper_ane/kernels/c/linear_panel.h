@@ -1,31 +1,6 @@
-/* `linear` for many tokens, a panel of outputs at a time, which is bound by arithmetic. */
+/* `linear` for one panel of outputs. */
 
-/* A block of a panel, transposed once for many tokens. */
-typedef struct {
-    int8_t weights[BLOCK / 4][PANEL][4];
-    float scales[PANEL];
-} transposed_block;
-
-static void transpose_panel(transposed_block *out, const uint8_t *panel, int width) {
-    const size_t stride = row_bytes(Q8_0, width);
-    for (int row = 0; row < PANEL; row += LANES)
-        for (int b = 0; b < width / BLOCK; b++) {
-            const uint8_t *w = panel + row * stride + b * Q8_BYTES;
-            /* The next panel arrives half here and half during the first product. */
-            prefetch(panel + PANEL * stride, (row * stride + b * LANES * Q8_BYTES) / 2,
-                     LANES * Q8_BYTES / 2);
-            store(out[b].scales + row, gather_halves(w, stride));
-            UNROLLED
-            for (int half = 0; half < 2; half++) {
-                vi words[4];
-                transpose_words(words, w + 2 + 16 * half, stride);
-                UNROLLED
-                for (int i = 0; i < 4; i++) store_ints(out[b].weights[4 * half + i][row], words[i]);
-            }
-        }
-}
-
-INLINE void multiply_tile(float result[][PANEL], const linear_job *j, const transposed_block *panel,
+INLINE void multiply_tile(float result[][PANEL], const linear_job *j, strip w,
                           const uint8_t *upcoming, int token, signedness which, int n) {
     const size_t width = j->width, blocks = width / BLOCK;
     const int8_t *x = j->bytes + token * width;
@@ -33,19 +8,23 @@ INLINE void multiply_tile(float result[][PANEL], const linear_job *j, const tran
     for (int row = 0; row < PANEL; row += STRIP) {
         vf totals[TILE][VECTORS];
         EACH_SUM (t, v, n) totals[t][v] = splat(0);
-        for (size_t b = 0; b < blocks; b++) {
+        for (size_t b = 0; b < blocks; b++, w.scales += STRIP) {
+            if (j->is_arranged && !token) UNROLLED
+            for (int s = 0; s < STREAMS; s++) prefetch_soon(w.weights + s * w.stream, 8 * STRIP);
             if (upcoming)
                 prefetch(upcoming, (row * blocks + b * STRIP) * Q8_BYTES / 2, STRIP * Q8_BYTES / 2);
             vi sums[TILE][VECTORS];
             EACH_SUM (t, v, n)
                 sums[t][v] = splat_int(WEIGHT_OFFSET ? input[t * blocks + b].correction : 0);
             NOT_UNROLLED
-            for (int half = 0; half < 2; half++)
-                dot_tile(sums, panel[b].weights[4 * half][row], 4 * PANEL,
-                         x + b * BLOCK + 16 * half, width, which, n);
+            for (int half = 0; half < 2; half++, w.weights += 4 * STRIP)
+                dot_tile(sums, w.weights, w.stream, x + b * BLOCK + 16 * half, width, which, n);
+            vf scales[VECTORS];
+            UNROLLED
+            for (int v = 0; v < VECTORS; v++) scales[v] = load_halves(w.scales + v * LANES);
             EACH_SUM (t, v, n) {
-                if (which == NARROW_SUMS) sums[t][v] = widen_sums(splat_int(0), sums[t][v]);
-                vf scale = load(panel[b].scales + row + v * LANES) * input[t * blocks + b].scale;
+                if (which == NARROW_SUMS) sums[t][v] = widen_sums(sums[t][v]);
+                const vf scale = scales[v] * input[t * blocks + b].scale;
                 totals[t][v] = vec_fma(to_float(sums[t][v]), scale, totals[t][v]);
             }
         }
@@ -98,14 +77,13 @@ static void finish_outputs(const linear_job *j, float *result, int token, int fi
 
 /* Multiplies as many tokens as fit in registers, and returns how many that was. */
 static int multiply_tokens(float result[][PANEL], const linear_job *j, const uint8_t *panel,
-                           const transposed_block *transposed, const uint8_t *upcoming, int token,
-                           int left) {
+                           strip arranged, const uint8_t *upcoming, int token, int left) {
     if (j->kind == Q8_0) {
         int n = min_int(left, TILE);
         if (HAS_NARROW_SUMS && j->has_narrow_sums) {
-            WITH_TILE(n, multiply_tile, result, j, transposed, upcoming, token, NARROW_SUMS);
+            WITH_TILE(n, multiply_tile, result, j, arranged, upcoming, token, NARROW_SUMS);
         } else {
-            WITH_TILE(n, multiply_tile, result, j, transposed, upcoming, token, UNSIGNED_WEIGHTS);
+            WITH_TILE(n, multiply_tile, result, j, arranged, upcoming, token, UNSIGNED_WEIGHTS);
         }
         return n;
     }
@@ -142,11 +120,16 @@ static void multiply_panel(const void *job, int piece, int thread) {
         panel = memcpy(scratch, panel, rows * stride);
         scratch += PANEL * stride;
     }
-    transposed_block *transposed = j->kind == Q8_0 ? (transposed_block *)scratch : NULL;
-    if (transposed) transpose_panel(transposed, panel, j->width);
+    strip arranged = find_strip(scratch, PANEL, j->width, 0);
+    if (j->is_arranged) {
+        arranged = find_strip(j->parts[part].data, j->part_rows, j->width, row);
+        upcoming = NULL;
+    } else if (j->kind == Q8_0) {
+        arrange_panel(scratch, PANEL, 0, panel, j->width);
+    }
     for (int token = first; token < last; upcoming = NULL) {
         float result[TILE][PANEL];
-        int n = multiply_tokens(result, j, panel, transposed, upcoming, token, last - token);
+        int n = multiply_tokens(result, j, panel, arranged, upcoming, token, last - token);
         for (int t = 0; t < n; t++)
             finish_outputs(j, result[t], token++, part * j->part_rows + row, rows);
     }

@@ -4,6 +4,7 @@
 #include "packed_window.h"
 #include "audio_attention.h"
 #include "text_attention.h"
+#include "arranged.h"
 #include "linear.h"
 #include "rows.h"
 #include "screen.h"
@@ -27,6 +28,7 @@
 
 ADAPT(linear, BUFFER(0), BUFFER(1), LIST(2), INT(3), INT(4), BUFFER(5), BUFFER(6), BUFFER(7),
       INT(8), INT(9), INT(10))
+ADAPT(arrange, BUFFER(0), BUFFER(1), INT(2))
 ADAPT(layer_norm, BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3))
 ADAPT(embed, BUFFER(0), BUFFER(1), INT(2), INT(3), BUFFER(4), BUFFER(5), BUFFER(6))
 ADAPT(to_q8_0, BUFFER(0), BUFFER(1), INT(2))
@@ -47,6 +49,7 @@ ADAPT(power_spectra, BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3))
 
 const kernel KERNELS[] = {
     {"linear", "wrlnnrrrnnn", run_linear},
+    {"arrange", "wrn", run_arrange},
     {"layer_norm", "wrrr", run_layer_norm},
     {"embed", "wrnnrrr", run_embed},
     {"to_q8_0", "wrn", run_to_q8_0},

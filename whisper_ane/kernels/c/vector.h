@@ -4,20 +4,20 @@
    FLOAT_TILE         tokens that a float product keeps in registers
    quad               16 input bytes: four words of four
    dot_word           adds to each lane the product of its four weight bytes with one word
-   dot_quad           the same, with lane i taking word i % 4
-   offset_weights     adds WEIGHT_OFFSET to each byte, which makes signed weights fit for those two
+   offset_weights     adds WEIGHT_OFFSET to each byte, which makes signed weights fit for that
    input_range        the values that must stay within 127 when inputs meet offset weights
    store_block_bytes  narrows a block of integers to int8
    load_rows          16 bytes from each of rows 0, 4, 8 ...
    zip_*, pair_*      interleave 32-bit or 64-bit halves, within each 16 bytes
-   sum_fours          within each 16 bytes, the four sums of its four arguments
+   lanes_above        a bit for each lane that is above its limit
+   look_up            replaces each byte, from 0 to 15, with that entry of a table
 
    Where HAS_NARROW_SUMS, dot_word can add to two 16-bit sums in each lane, one for each half of a
-   word, which saves a second multiplication. widen_sums adds those to whole sums. */
+   word, which saves a second multiplication. widen_sums adds those two. */
 
 #ifndef HAS_NARROW_SUMS
 #define HAS_NARROW_SUMS 0
-INLINE vi widen_sums(vi sum, vi narrow) { return (void)sum, narrow; }
+INLINE vi widen_sums(vi sums) { return sums; }
 #endif
 
 enum {
@@ -25,10 +25,12 @@ enum {
     Q8_BYTES = 34,           /* a q8_0 block: a half-precision scale, then 32 bytes */
     PANEL = 32,              /* outputs computed together */
     STRIP = VECTORS * LANES, /* the part of a panel that fits in registers */
+    STREAMS = 4,             /* memory serves this many steady streams far faster than one */
     LINE = 64,               /* bytes in a cache line */
 };
 
-typedef enum { Q8_0, F16, F32 } storage;
+/* ARRANGED is q8_0 in the order of `linear`'s products. See arranged.h. */
+typedef enum { Q8_0, F16, F32, ARRANGED } storage;
 
 /* Taking the GIL back can cost 5 ms, so it is released only for work of about that length.
    The unit is one int8 multiplication. */
@@ -80,6 +82,12 @@ INLINE float inverse(float x) { return x > 1e-30f ? 1 / x : 0; }
 INLINE void prefetch(const void *p, size_t ahead, size_t bytes) {
     for (size_t i = 0; i < bytes; i += LINE)
         __builtin_prefetch((const void *)((uintptr_t)p + ahead + i), 0, 2);
+}
+
+/* Into the first-level cache, for what a stream comes to next. */
+INLINE void prefetch_soon(const void *p, size_t bytes) {
+    for (size_t i = 0; i < bytes; i += LINE)
+        __builtin_prefetch((const void *)((uintptr_t)p + 512 + i));
 }
 
 /* The half-precision values at p, p + stride ... */
