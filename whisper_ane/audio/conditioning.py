@@ -24,7 +24,8 @@ _GAIN_CHUNKS = 16  # the gain follows the peak within half a second on each side
 
 
 def chunk_rows(samples: Floats) -> Floats:
-    return np.pad(samples, (0, -len(samples) % CHUNK)).reshape(-1, CHUNK)
+    missing = -len(samples) % CHUNK
+    return (np.pad(samples, (0, missing)) if missing else samples).reshape(-1, CHUNK)
 
 
 def rumble_excess(rows: Floats) -> Floats:

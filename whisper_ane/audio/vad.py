@@ -19,7 +19,7 @@ _MEMORY_CHUNKS = 48  # Silero's gain and filter follow the last 1.5 s
 # rewound again and again to how it was early in that wait. A blank state would not do: it takes
 # the start of some noises for speech.
 _SAVE_AFTER, _REWIND_AFTER = 48, 96  # chunks without speech: 1.5 s and 3 s
-_RUN_CHUNKS = 512  # at most at once, which bounds the work that is done twice
+_RUN_CHUNKS = 512  # at most at once, which bounds memory and the work that is done twice
 
 
 def chunks(seconds: float) -> int:
@@ -65,16 +65,18 @@ class SpeechDetector:
         level = self._peaks.add(np.abs(rows).max(1)).max(1)
         rows = rows * gain_for(level)[:, None]
         found = []
-        while len(rows):
-            found.append(self._run(rows))
-            rows = rows[len(found[-1]) :]
+        for first in range(0, count, _RUN_CHUNKS):
+            gates = self._network.gates(rows[first : first + _RUN_CHUNKS])
+            while len(gates):
+                found.append(self._run(gates))
+                gates = gates[len(found[-1]) :]
         return np.concatenate(found)
 
-    def _run(self, rows: Floats) -> Floats:
-        """The probabilities of the first rows: up to where the state is saved or rewound."""
-        count = _RUN_CHUNKS if self._quiet < _SAVE_AFTER else _REWIND_AFTER - self._quiet
+    def _run(self, gates: Floats) -> Floats:
+        """The probabilities of the first chunks: up to where the state is saved or rewound."""
+        count = len(gates) if self._quiet < _SAVE_AFTER else _REWIND_AFTER - self._quiet
         before = self._state.copy()
-        speech = self._network(rows[:count], self._state)
+        speech = self._network.probabilities(gates[:count], self._state)
         index = np.arange(len(speech))
         quiet = index - np.maximum.accumulate(np.where(speech > SPEECH, index, -1 - self._quiet))
         saves, rewinds = (np.flatnonzero(quiet == at) for at in (_SAVE_AFTER, _REWIND_AFTER))
@@ -83,7 +85,7 @@ class SpeechDetector:
         saves = saves[end - saves <= _REWIND_AFTER - _SAVE_AFTER]
         if len(saves):
             self._state = before
-            speech = self._network(rows[: saves[0] + 1], self._state)
+            speech = self._network.probabilities(gates[: saves[0] + 1], self._state)
             self._saved = self._state.copy()
         self._quiet = int(quiet[len(speech) - 1])
         if self._quiet == _REWIND_AFTER:

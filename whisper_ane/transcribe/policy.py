@@ -358,7 +358,9 @@ def _is_certain_speech(evidence: Evidence) -> bool:
 
 def _missed(evidence: Evidence, start: float, end: float) -> Span | None:
     """The part of a stretch without words that deserves a window of its own."""
-    own = slice(chunks(start), chunks(max(start, end)))
+    if end - start < GAP_SPEECH / 2:  # as between most words
+        return None
+    own = slice(chunks(start), chunks(end))
     may_be_sung = not _is_certain_speech(evidence) or (
         evidence.is_part and _is_mostly_undetected(evidence)
     )
