@@ -162,6 +162,26 @@ def test_add_attention(kernels, random, heads, positions, tokens, skipped):
     assert_allclose(run(kernels), run(NUMPY), atol=0.08)
 
 
+@given(randoms, heads, st.integers(1, 100))
+def test_a_reweighed_window_is_one_with_those_sizes(kernels, random, heads, length):
+    width, (sizes, factors) = (
+        heads.number * heads.size,
+        random.integers(1, 9, (2, length), np.int32),
+    )
+    pair, queries = normal(random, 2, length, width), normal(random, 3, width)
+
+    def pack(k, sizes):
+        return k.pack_window(*pair, heads, np.empty(k.window_bytes(heads, length), np.uint8), sizes)
+
+    def attend(k, window):
+        return k.attend_audio(queries, (window,), array("i", [3]), heads, empty(3, width))
+
+    expected = attend(NUMPY, pack(NUMPY, sizes * factors))
+    for k in (NUMPY, kernels):
+        window = k.reweighed(pack(k, sizes), heads, factors.astype(np.float32))
+        assert_allclose(attend(k, window), expected, atol=0.06)
+
+
 @given(randoms, heads, st.integers(1, 100), st.sampled_from("CF"))
 def test_an_updated_window_is_the_one_packed_afresh(kernels, random, heads, length, order):
     width = heads.number * heads.size

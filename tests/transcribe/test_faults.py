@@ -26,6 +26,7 @@ from tests.support import (
 )
 from whisper_ane import OptionError, load_audio, render
 from whisper_ane.bundle.stock import is_turbo
+from whisper_ane.common.control import Control
 from whisper_ane.decoder import decoding
 from whisper_ane.transcribe import style
 
@@ -126,6 +127,27 @@ def test_sentences_that_the_decoder_jumps_over_are_heard(base):
     result = base.transcribe(recording_named("4f179504", "calls").path, language="en")
     assert "would you like to" in result.text and "repeat that for me" in result.text
     assert "great day" in result.text or any(each.end > 40 for each in result.skipped)
+
+
+def test_gaps_that_hold_only_um_cost_no_window(base, caplog):
+    audio = load_audio(recording_named("GAS0001", "consultations").path)[: 260 * RATE]
+    with caplog.at_level(logging.DEBUG, "whisper_ane.transcribe"):
+        result = base.transcribe(audio, language="en")
+    assert caplog.text.count("the probe hears only") >= 3
+    assert result.timings.windows == caplog.text.count("first attempt") + caplog.text.count(
+        "the probe hears words"
+    )
+
+
+@pytest.mark.parametrize("pause", [0.3, 16])  # a short window, and a full one
+def test_a_focused_window_gives_the_words_of_those_seconds(base, pause):
+    first = join(TRAIN, pause)
+    audio, decoder = join(first, WEATHER), base.engine.decoder
+    window = base.engine.submit(audio, Control(), short=True, merge=True)()
+    assert window.is_short == (pause < 1)
+    later = decoder.focused(window, len(first) / RATE, window.duration)
+    assert words(base.decode(later, without_timestamps=True).text)[:4] == WEATHER_WORDS[:4]
+    assert words(base.decode(window, without_timestamps=True).text)[:4] == TRAIN_WORDS[:4]
 
 
 def test_no_subtitler_s_credit_replaces_speech(base):

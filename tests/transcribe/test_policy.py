@@ -157,8 +157,29 @@ def test_speech_between_words_gets_a_window_and_a_hesitation_does_not():
     ],
 )
 def test_a_short_gap_gets_one_attempt(result, kept, reason):
-    _, last = verdicts(policy(), window(2, is_part=True, is_gap=True), result)
+    probe, attempt, last = verdicts(policy(), window(2, is_part=True, is_gap=True), said(), result)
+    assert probe.settings.is_probe and not attempt.settings.is_probe
     assert isinstance(last, Accept) if kept else last.reason == reason
+
+
+@pytest.mark.parametrize(
+    ("heard", "is_encoded"),
+    [
+        (said("Okay."), False),
+        (said("Um, um, um, um,", ending="length"), False),
+        (said("What is your address? What is", -1.5, ending="length"), True),
+        (said("Здравствуйте, уважаем", ending="length"), True),
+    ],
+)
+def test_a_short_gap_is_encoded_unless_its_probe_hears_too_few_words(heard, is_encoded):
+    second = verdicts(policy(), window(2, is_part=True, is_gap=True), heard)[1]
+    assert isinstance(second, Decode) if is_encoded else second.reason is None
+
+
+def test_a_reply_and_a_long_gap_need_no_probe():
+    for seconds, replies in ((2, [(0.5, 1.0)]), (6, [])):
+        gap = window(seconds, is_part=True, is_gap=True, replies=replies)
+        assert not policy().judge(gap, []).settings.is_probe
 
 
 def test_only_whole_windows_of_clear_speech_see_the_text_before():

@@ -2,10 +2,13 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
-from whisper_ane.bundle.description import Description
+import numpy as np
+
+from whisper_ane.bundle.description import AUDIO_POSITIONS, Description
 from whisper_ane.bundle.stock import is_turbo
 from whisper_ane.bundle.weights import Weights
 from whisper_ane.common.control import Control
@@ -17,7 +20,7 @@ from whisper_ane.decoder.options import DecodingResult, SearchOptions
 from whisper_ane.decoder.rules import Rules
 from whisper_ane.decoder.search import new_search
 from whisper_ane.decoder.task import DecodingTask, Request
-from whisper_ane.decoder.tokenizer import Tokenizer
+from whisper_ane.decoder.tokenizer import SECONDS_PER_TIMESTAMP, Tokenizer
 from whisper_ane.kernels.numpy_form import softmax
 from whisper_ane.kernels.operands import Floats
 
@@ -25,6 +28,7 @@ __all__ = ["BatchDecoder", "Decoder", "Request"]
 
 # A model that knows timestamps gives one of a window's first second this probability, or more.
 _TIMESTAMP_SKILL, _FIRST_SECOND = 5e-3, 51
+_FADED = 1 / 256  # not 0, because some of those frames are attention sinks
 _START_TOKENS = 5  # at most, between a prompt and a prefix
 
 log = logging.getLogger(__name__)
@@ -49,6 +53,21 @@ class Decoder:
         state = self.network.forward([[special.start]], self.network.new_cache([window], 1))
         probabilities = softmax(self.network.logits_of(state, tokens)[0])
         return dict(zip(codes, probabilities.tolist(), strict=True))
+
+    def focused(self, window: EncodedWindow, start: float, end: float) -> EncodedWindow:
+        """The window with its audio outside those seconds faded, which needs no encoder.
+
+        The decoder hears the words there, but seldom finds their end, and says them again.
+        """
+        sizes = np.ones(AUDIO_POSITIONS) if window.sizes is None else window.sizes
+        ends = np.cumsum(sizes) * SECONDS_PER_TIMESTAMP
+        starts = ends - sizes * SECONDS_PER_TIMESTAMP
+        is_audio = (sizes > 0) & (starts < window.duration)
+        is_faded = is_audio & ((ends <= start) | (starts >= end))
+        factors = np.where(is_faded, _FADED, 1).astype(np.float32)
+        kernels, heads = self.network.kernels, self.network.dims.text_heads
+        layers = tuple(kernels.reweighed(layer, heads, factors) for layer in window.layers)
+        return replace(window, layers=layers)
 
     def knows_timestamps(self, window: EncodedWindow) -> bool:
         """For a window that opens with speech."""
@@ -185,6 +204,7 @@ class BatchDecoder:
         # The last token needs no place in the context, unless it is to be timed.
         room = self._context - len(initial) + (not self._traced_layers)
         limit = min(self.options["sample_len"] or self._context // 2, room)
+        limit = min(limit, request.most_tokens or limit)
         is_greedy = temperature == 0 and search.width == 1
         return DecodingTask(
             request, search, initial, limit, special.timestamps, is_greedy, stop_loops

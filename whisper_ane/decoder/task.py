@@ -21,6 +21,7 @@ class Request:
     start: int = 0  # in samples; it seeds sampling
     draft: Sequence[int] = ()  # a guess at the answer, checked in the prompt's pass
     speech_until: float = 0.0  # seconds; the text may not end at an earlier timestamp
+    most_tokens: int | None = None  # if fewer will do than the options allow
 
 
 @dataclass

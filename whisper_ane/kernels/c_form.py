@@ -144,6 +144,11 @@ class CKernels(Kernels):
         )  # fmt: skip
         return out
 
+    def _biases(self, window: Array, heads: Heads) -> Floats:
+        """They end each head, but for its mean key and value."""
+        floats = window.view(np.float32).reshape(heads.number, -1)[:, : -2 * heads.size]
+        return floats[:, -floats.shape[1] // (heads.size // 2 + 3) :]
+
     def attend_audio(
         self,
         queries: Floats,

@@ -165,6 +165,15 @@ class Kernels:
         biases[:] = log_sizes(sizes)
         return out
 
+    def reweighed(self, window: Array, heads: Heads, factors: Floats) -> Array:
+        """A copy of a packed window, whose first positions weigh so many times as much."""
+        out = window.copy()
+        self._biases(out, heads)[..., : len(factors)] += np.log(factors)
+        return out
+
+    def _biases(self, window: Array, heads: Heads) -> Floats:
+        return _unpack(window, heads)[1]
+
     def attend_audio(
         self,
         queries: Floats,

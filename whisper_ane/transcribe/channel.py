@@ -22,6 +22,7 @@ from whisper_ane.transcribe.engine import Pipeline
 from whisper_ane.transcribe.gaps import join_parts, replies_in
 from whisper_ane.transcribe.journal import State, Step
 from whisper_ane.transcribe.planners import Planner
+from whisper_ane.transcribe.policy import PROBE_TOKENS
 from whisper_ane.transcribe.results import Segment, Skipped
 from whisper_ane.transcribe.segments import put_in_order, read_attempt
 from whisper_ane.transcribe.verdicts import (
@@ -47,6 +48,7 @@ class WindowTask:
 
     window: Window
     planned: Window  # the window itself, or the one that it was split from
+    around: "WindowTask | None" = None  # of a gap: the window that it lies in
     verdict: Verdict = field(init=False)
     attempts: list[Attempt] = field(default_factory=list)
     pending: Pending | None = None
@@ -110,7 +112,11 @@ class Channel:
         return self._undecided()[:count]
 
     def submit(self, task: WindowTask) -> None:
-        """Hands the window to the encoder, unless that has been done."""
+        """Hands the window to the encoder, if its next attempt needs that."""
+        if not task.settings.is_probe:
+            self._submit(task)
+
+    def _submit(self, task: WindowTask) -> None:
         if task.pending is None and task.encoded is None:
             short, merge = (
                 is_allowed and not task.settings.is_exact
@@ -121,6 +127,8 @@ class Channel:
             )
 
     def request(self, task: WindowTask) -> Request:
+        if task.settings.is_probe:
+            return self._probe(task)
         spoken = self._language_of(task)
         window, state, pipeline = task.window, self.state, self._pipeline
         prefix = [*pipeline.decoder.prefix] if state.history is None else []
@@ -137,8 +145,8 @@ class Channel:
 
     def record(self, task: WindowTask, result: DecodingResult) -> None:
         """Takes an attempt's result, and acts on every verdict whose turn has come."""
-        assert task.encoded
-        task.attempts.append(Attempt(task.settings, result, task.encoded.is_exact))
+        is_exact = task.encoded is not None and task.encoded.is_exact
+        task.attempts.append(Attempt(task.settings, result, is_exact))
         self._judge(task)
         self._finish_decided()
 
@@ -163,17 +171,28 @@ class Channel:
         self._tasks.append(self._new_task(window, window))
         return True
 
-    def _new_task(self, window: Window, planned: Window) -> WindowTask:
-        task = WindowTask(window, planned)
+    def _new_task(
+        self, window: Window, planned: Window, around: WindowTask | None = None
+    ) -> WindowTask:
+        task = WindowTask(window, planned, around)
         self._judge(task)
         return task
 
     def _encode(self, task: WindowTask) -> EncodedWindow:
         if task.encoded is None:
-            self.submit(task)
+            self._submit(task)
             assert task.pending
             task.encoded, task.pending = task.pending(), None
         return task.encoded
+
+    def _probe(self, task: WindowTask) -> Request:
+        assert task.around and task.around.request
+        window, whole = task.window, task.around.request
+        start = window.offset - task.around.window.offset
+        focused = self._pipeline.engine.decoder.focused(
+            whole.window, start, start + window.duration
+        )
+        return Request(focused, whole.language, start=window.start, most_tokens=PROBE_TOKENS)
 
     def _evidence(self, window: Window) -> Evidence:
         evidence = Evidence(
@@ -251,7 +270,7 @@ class Channel:
     def _poll(self, voters: list[WindowTask]) -> list[language.Vote]:
         for task in voters:
             if task.vote is None:
-                self.submit(task)  # all at once, for an encoder that works ahead
+                self._submit(task)  # all at once, for an encoder that works ahead
         votes = []
         for task in voters:
             if task.vote is None:
@@ -291,7 +310,8 @@ class Channel:
                 covered = rest.parts[0][0]  # the planner starts its next window there
             elif rest:
                 parts = [window.part(*span, rest.are_gaps) for span in rest.parts]
-                self._tasks.extendleft(reversed([self._new_task(p, task.planned) for p in parts]))
+                tasks = [self._new_task(part, task.planned, task) for part in parts]
+                self._tasks.extendleft(reversed(tasks))
             if not self._tasks or self._tasks[0].planned is not task.planned:
                 self.state.position = self._planner.position_after(task.planned, covered)
                 self._finish_step(None if window.is_final else task.encoded)

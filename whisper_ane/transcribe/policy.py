@@ -74,6 +74,7 @@ SHORTEST_ADVANCE = 0.5  # seconds by which a window must move on, so that splitt
 GAP_SPEECH, GAP_MARGIN = 1.0, 0.5  # seconds of speech that earn a window, and kept around them
 SHORT_GAP = 4.0  # seconds of speech. Less gets one attempt, which must be this good:
 GAP_WORDS, GAP_LOGPROB = 3, -0.8
+PROBE_TOKENS = 8  # enough to hear whether it has that many words, before it is encoded
 # Another speaker's short turn gets this margin in seconds, and one word this likely will do.
 REPLY_MARGIN, REPLY_LOGPROB = 0.2, -1.1
 
@@ -143,8 +144,14 @@ class Policy:
         gaps = [gap for gap in gaps if gap[1] - gap[0] < evidence.duration - CHUNK_SECONDS]
         return Split(gaps, "no word lies there", _is_certain_speech(evidence)) if gaps else None
 
-    def _judge_short_gap(self, evidence: Evidence, attempt: Attempt) -> Accept | Skip:
+    def _judge_short_gap(self, evidence: Evidence, attempt: Attempt) -> Verdict:
         result = attempt.result
+        if attempt.settings.is_probe:
+            heard = style.words_of(result.text)
+            is_all = result.ending == "end" or len(set(heard)) < len(heard)
+            if is_all and len(set(heard)) < GAP_WORDS:
+                return Skip(None, f"the probe hears only {result.text!r}")
+            return Decode(replace(attempt.settings, is_probe=False), "the probe hears words")
         words, logprob = (1, REPLY_LOGPROB) if evidence.replies else (GAP_WORDS, GAP_LOGPROB)
         if len(set(style.words_of(result.text))) < words:
             return Skip(None, f"the gap holds only {result.text!r}")
@@ -204,6 +211,8 @@ class Policy:
         # Over doubtful sound the decoder would copy its prompt, and so would a part of a loop.
         show_previous = _is_certain_speech(evidence) and not evidence.is_part
         settings = Settings(self._temperatures[0], stop_loops, show_previous=show_previous)
+        if _is_short_gap(evidence) and not evidence.replies:
+            return Decode(replace(settings, is_probe=True), "probe")
         return Decode(settings, "first attempt")
 
     def _hear_repeats(self, evidence: Evidence, attempt: Attempt) -> Verdict | None:

@@ -39,6 +39,7 @@ class Settings:
     temperature: float
     stop_loops: bool = True
     is_exact: bool = False  # encode all 30 s and every frame, whatever the options allow
+    is_probe: bool = False  # listen for a gap's first words in the window around it
     fallbacks: int = 0  # how many of the temperatures have failed
     show_previous: bool = False  # prompt with the end of the text before
     show_style: bool = False  # prompt with text that has capitals and punctuation
