@@ -27,6 +27,11 @@ def test_what_follows_decides_a_close_call():
     assert search(table) == ([2, 4], [1, 2, 1])
 
 
+def test_easy_commas_do_not_make_a_longer_text_win():
+    table = {None: {152: 0.4, 1: 0.3}, 152: {END: 1}, 1: {11: 1}, 11: {5: 1}, 5: {END: 1}}
+    assert search(table)[0] == [152]
+
+
 def test_rows_that_rejoin_become_one_even_if_one_lags():
     table = {None: {1: 0.6, 9: 0.4}, 9: {1: 0.5}, 6: {END: 1}}
     tokens, rows = search(table | {token: {token + 1: 1} for token in range(1, 6)})

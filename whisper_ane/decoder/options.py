@@ -97,7 +97,7 @@ class SearchOptions(TypedDict, total=False):
     ]
     length_penalty: Annotated[
         float | None,
-        Option(None, Number(0, 1), "0 to 1; without it, scores are divided by length"),
+        Option(None, Number(0, 1), "0 to 1; without it, a set beam divides scores by length"),
     ]
     best_of: Annotated[
         int | None,

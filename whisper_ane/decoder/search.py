@@ -10,8 +10,9 @@ from whisper_ane.decoder.options import AUTO, SearchOptions
 
 MOST_ROWS = 3
 CLOSE_CALL = 2.0  # nats. A row that falls further behind the best one hardly ever catches up.
-MOST_LAG = 3
-TOKEN_BONUS = 0.4
+MOST_LAG = 3  # tokens by which a row may be ahead of one that it rejoins
+# In nats a token: without them the shorter row nearly always wins, and words are dropped.
+TOKEN_BONUS, FINAL_BONUS = 0.4, 0.1
 REJOINED_TOKENS = 2  # rows that end in the same tokens go on alike, so only the better one is kept
 
 
@@ -134,6 +135,12 @@ class CloseCallSearch(Search):
             return sources
         self.live = []
         return []
+
+    def best(self) -> Hypothesis:
+        """Whisper's mean log-probability would prefer "1, 5, 2" to "152", for its easy commas."""
+        if self._length_penalty is not None:
+            return super().best()
+        return max(self.finished, key=lambda row: row.logprob + FINAL_BONUS * len(row.tokens))
 
 
 def _lead(row: Hypothesis, other: Hypothesis) -> float | None:
