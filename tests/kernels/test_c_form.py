@@ -176,10 +176,9 @@ def test_a_reweighed_window_is_one_with_those_sizes(kernels, random, heads, leng
     def attend(k, window):
         return k.attend_audio(queries, (window,), array("i", [3]), heads, empty(3, width))
 
-    expected = attend(NUMPY, pack(NUMPY, sizes * factors))
     for k in (NUMPY, kernels):
         window = k.reweighed(pack(k, sizes), heads, factors.astype(np.float32))
-        assert_allclose(attend(k, window), expected, atol=0.06)
+        assert_allclose(attend(k, window), attend(k, pack(k, sizes * factors)), atol=0.01)
 
 
 @given(randoms, heads, st.integers(1, 100), st.sampled_from("CF"))
