@@ -110,6 +110,20 @@ def test_a_window_takes_the_smallest_count_that_holds_it_and_reads_as_on_the_cpu
     assert divergence(*(text.logprobs(decoder.network, w) for w in (expected, found))) < 1e-4
 
 
+@pytest.mark.parametrize("short_first", [True, False])
+def test_with_little_memory_only_the_first_kind_of_package_is_loaded(
+    faults, path, monkeypatch, short_first
+):
+    monkeypatch.setattr("whisper_ane.common.machine.memory_bytes", lambda: 1)
+    with simulated(path, "cpu") as model:
+        first, second = encode(model, short_first), encode(model, not short_first)
+    if short_first:
+        assert first.is_short and second.is_exact
+    else:
+        assert lengths_run(faults) == [3000, FEW, FEW] * 2
+        assert len(faults.events("load")) == 3 + 2
+
+
 def test_the_packages_cost_what_the_paper_s_layers_do(path):
     def block(frames):
         return 12 * 64 * 64 * frames + 2 * frames * frames * 64

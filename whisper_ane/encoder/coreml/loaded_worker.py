@@ -6,12 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from whisper_ane.bundle.description import Dimensions
 from whisper_ane.bundle.manifest import MergedEncoder, OptionalEncoder, ShortEncoder
+from whisper_ane.common import machine
 from whisper_ane.common.control import Timings
 from whisper_ane.common.errors import CoreMLError, ModelError, StorageError
 from whisper_ane.encoder.coreml import limits, placement
@@ -24,6 +26,7 @@ from whisper_ane.kernels import Kernels
 from whisper_ane.kernels.operands import Array, Floats, Sizes
 
 _LONGEST_WAIT = 1.0  # seconds
+_MAX_SHARE_OF_MEMORY = 1 / 3  # for the packages that one worker has loaded
 
 
 class Pacer:
@@ -145,8 +148,10 @@ class LoadedWorker:
 
     def encode(self, mel: Floats, frames: int | None, merge: bool) -> Answer:
         """With the cheapest packages that `Encoder.submit`'s arguments allow."""
-        merged = []
+        merged: list[tuple[MergedEncoder, list[Stage]]] = []
         for encoder, stages in self._packages.optional:
+            if not self._has_room([encoder, *(each for each, _ in merged)]):
+                continue
             if isinstance(encoder, MergedEncoder):
                 if merge and self._can_run(encoder, stages):
                     merged.append((encoder, stages))
@@ -155,6 +160,13 @@ class LoadedWorker:
         if merged:
             return self._encode_merged(mel, merged)
         return self._run("encode", mel, self._packages.full)
+
+    def _has_room(self, wanted: list[OptionalEncoder]) -> bool:
+        """Each kind of package holds the weights again. The first to be needed always has room."""
+        names, packages = self._loaded | {each.name for each in wanted}, self._packages
+        optional = (stages for encoder, stages in packages.optional if encoder.name in names)
+        size = sum(stage.size for stage in chain(packages.full, *optional))
+        return len(names) == 1 or size <= _MAX_SHARE_OF_MEMORY * machine.memory_bytes()
 
     def _can_run(self, encoder: OptionalEncoder, stages: list[Stage]) -> bool:
         if self._settings.backoffs[encoder.name].is_waiting():
