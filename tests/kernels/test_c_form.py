@@ -240,12 +240,12 @@ def test_choose(kernels, random, storage, rows, count):
     assert_allclose(found[1], expected[1], atol=0.02)
 
 
-@pytest.mark.parametrize("width", [384, 1280])
+@pytest.mark.parametrize("width", [384, 1280, 8192])
 def test_choose_finds_a_token_that_wins_by_one_weight(kernels, width):
     """Whisper's rare tokens do, and two bits would cut that weight down to any other's size."""
     random = np.random.default_rng(0)
-    weights, x = normal(random, 3000, width) / width**0.5, normal(random, 8, width)
-    winners, columns = random.permutation(3000)[:8], random.permutation(width)[:8]
+    weights, x = normal(random, 500, width) / width**0.5, normal(random, 8, width)
+    winners, columns = random.permutation(500)[:8], random.permutation(width)[:8]
     weights[winners, columns], x[range(8), columns] = 1.5, 12
     masks = Masks(array("i"), array("i", [0] * 16 * BANNED_RANGES), timestamps=range(0))
     found, expected = (k.choose(x, k.vocabulary(weights), masks) for k in (kernels, NUMPY))

@@ -42,7 +42,6 @@ static const char *read_vocabulary(vocabulary *v, vocabulary_buffers given) {
                       .steps = given.scales.data,
                       .mean = given.columns.data};
     REQUIRE(valid_width(v->kind, v->width) && v->width % BLOCK == 0);
-    REQUIRE(v->width / 4 * 3 * 2 * SUM_LEVELS <= UINT16_MAX);
     REQUIRE(COUNT(given.columns, float) == 2u * v->width);
     v->spread = v->mean + v->width;
     v->tokens = (int)(given.weights.bytes / row_bytes(v->kind, v->width));
@@ -158,14 +157,16 @@ static void prepare_screen(screen_job *j, int row, const float *x, float *scaled
         const float sum = fabsf(four[0]) + fabsf(four[1]) + fabsf(four[2]) + fabsf(four[3]);
         peak = sum > peak ? sum : peak;
     }
-    const float scale = peak / SUM_LEVELS;
+    /* A token's total must fit in 16 bits, which only a model far wider than large notices. */
+    const int levels = min_int(SUM_LEVELS, UINT16_MAX / (3 * 2 * tables));
+    const float scale = peak / levels;
     for (int i = 0; i < 4; i++)
         for (int entry = 0; entry < TABLE_BYTES; entry++)
             signs[i][entry] = entry >> i & 1 ? inverse(scale) : -inverse(scale);
     uint8_t *table = j->tables + (size_t)row * tables * TABLE_BYTES;
     for (const float *four = scaled; four < scaled + width; four += 4, table += TABLE_BYTES)
         for (int entry = 0; entry < TABLE_BYTES; entry += LANES) {
-            vf sums = splat(SUM_LEVELS);
+            vf sums = splat(levels);
             UNROLLED
             for (int i = 0; i < 4; i++)
                 sums = vec_fma(load(signs[i] + entry), splat(four[i]), sums);
@@ -174,7 +175,7 @@ static void prepare_screen(screen_job *j, int row, const float *x, float *scaled
     /* Each table is read twice, and its rounding adds about this to the inputs' squares. */
     const float squares = dot(scaled, scaled, width) + tables * scale * scale;
     j->inputs[row] = (screen_input){.scale = scale / 2 / gain,
-                                    .centre = (float)(3 * tables * SUM_LEVELS),
+                                    .centre = (float)(3 * tables * levels),
                                     .base = dot(x, j->v.mean, width),
                                     .noise = sqrtf(squares) / gain};
 }
