@@ -140,14 +140,14 @@ def test_gaps_that_hold_only_um_cost_no_window(base, caplog):
 
 
 @pytest.mark.parametrize("pause", [0.3, 16])  # a short window, and a full one
-def test_a_focused_window_gives_the_words_of_those_seconds(base, pause):
+def test_a_window_that_is_ended_early_hides_its_later_words(base, pause):
     first = join(TRAIN, pause)
-    audio, decoder = join(first, WEATHER), base.engine.decoder
-    window = base.engine.submit(audio, Control(), short=True, merge=True)()
+    window = base.engine.submit(join(first, WEATHER), Control(), short=True, merge=True)()
     assert window.is_short == (pause < 1)
-    later = decoder.focused(window, len(first) / RATE, window.duration)
-    assert words(base.decode(later, without_timestamps=True).text)[:4] == WEATHER_WORDS[:4]
-    assert words(base.decode(window, without_timestamps=True).text)[:4] == TRAIN_WORDS[:4]
+    ended = base.engine.decoder.ended_at(window, len(first) / RATE)
+    whole, heard = (words(base.decode(w, without_timestamps=True).text) for w in (window, ended))
+    assert whole == TRAIN_WORDS + WEATHER_WORDS
+    assert heard[: len(TRAIN_WORDS)] == TRAIN_WORDS and WEATHER_WORDS[-1] not in heard
 
 
 def test_no_subtitler_s_credit_replaces_speech(base):

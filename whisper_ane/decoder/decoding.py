@@ -54,16 +54,14 @@ class Decoder:
         probabilities = softmax(self.network.logits_of(state, tokens)[0])
         return dict(zip(codes, probabilities.tolist(), strict=True))
 
-    def focused(self, window: EncodedWindow, start: float, end: float) -> EncodedWindow:
-        """The window with its audio outside those seconds faded, which needs no encoder.
+    def ended_at(self, window: EncodedWindow, second: float) -> EncodedWindow:
+        """The window with its later audio faded out, which needs no encoder.
 
-        The decoder hears the words there, but seldom finds their end, and says them again.
+        The decoder seldom finds the end of such a window, and says its last words again.
         """
         sizes = np.ones(AUDIO_POSITIONS) if window.sizes is None else window.sizes
-        ends = np.cumsum(sizes) * SECONDS_PER_TIMESTAMP
-        starts = ends - sizes * SECONDS_PER_TIMESTAMP
-        is_audio = (sizes > 0) & (starts < window.duration)
-        is_faded = is_audio & ((ends <= start) | (starts >= end))
+        starts = (np.cumsum(sizes) - sizes) * SECONDS_PER_TIMESTAMP
+        is_faded = (second <= starts) & (starts < window.duration)
         factors = np.where(is_faded, _FADED, 1).astype(np.float32)
         kernels, heads = self.network.kernels, self.network.dims.text_heads
         layers = tuple(kernels.reweighed(layer, heads, factors) for layer in window.layers)

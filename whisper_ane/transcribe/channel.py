@@ -7,8 +7,9 @@ text does not depend on how the scheduler forms its batches.
 import copy
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import WhisperAneError
@@ -55,6 +56,7 @@ class WindowTask:
     encoded: EncodedWindow | None = None
     request: Request | None = None  # the latest
     vote: language.Vote | None = None
+    segments: Sequence[Segment] = ()  # once its text is accepted
 
     @property
     def settings(self) -> Settings:
@@ -186,13 +188,14 @@ class Channel:
         return task.encoded
 
     def _probe(self, task: WindowTask) -> Request:
+        """The decoder goes on from the text before a gap, and cannot jump over it this time."""
         assert task.around and task.around.request
-        window, whole = task.window, task.around.request
-        start = window.offset - task.around.window.offset
-        focused = self._pipeline.engine.decoder.focused(
-            whole.window, start, start + window.duration
-        )
-        return Request(focused, whole.language, start=window.start, most_tokens=PROBE_TOKENS)
+        gap, around, whole = task.window, task.around, task.around.request
+        end = gap.offset + gap.duration - around.window.offset
+        ended = self._pipeline.engine.decoder.ended_at(whole.window, end)
+        before = [s.tokens for s in around.segments if s.start < gap.offset + gap.duration / 2]
+        prefix = [*whole.prefix, *chain(*before)]
+        return Request(ended, whole.language, (), prefix, gap.start, most_tokens=PROBE_TOKENS)
 
     def _evidence(self, window: Window) -> Evidence:
         evidence = Evidence(
@@ -383,6 +386,7 @@ class Channel:
             for segment in segments:
                 segment["language"] = result.language
 
+        task.segments = segments
         has_text = bool(segments or window.earlier.committed)
         if has_text:
             self._step = self._step._replace(language=result.language)
