@@ -12,7 +12,8 @@ MOST_ROWS = 3
 CLOSE_CALL = 2.0  # nats. A row that falls further behind the best one hardly ever catches up.
 MOST_LAG = 3  # tokens by which a row may be ahead of one that it rejoins
 # In nats a token: without them the shorter row nearly always wins, and words are dropped.
-TOKEN_BONUS, FINAL_BONUS = 0.4, 0.1
+TOKEN_BONUS, FINAL_BONUS = 0.4, 0.25
+SHORT_TEXT = 20  # tokens that earn no final bonus. Short texts differ in spelling, not in words.
 REJOINED_TOKENS = 2  # rows that end in the same tokens go on alike, so only the better one is kept
 
 
@@ -140,7 +141,10 @@ class CloseCallSearch(Search):
         """Whisper's mean log-probability would prefer "1, 5, 2" to "152", for its easy commas."""
         if self._length_penalty is not None:
             return super().best()
-        return max(self.finished, key=lambda row: row.logprob + FINAL_BONUS * len(row.tokens))
+        return max(
+            self.finished,
+            key=lambda row: row.logprob + FINAL_BONUS * max(0, len(row.tokens) - SHORT_TEXT),
+        )
 
 
 def _lead(row: Hypothesis, other: Hypothesis) -> float | None:
