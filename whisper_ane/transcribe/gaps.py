@@ -44,6 +44,8 @@ def mend_jumps(words: Sequence[Word], window: Window, replies: Sequence[Span] = 
     """
     end = Word("", window.offset + window.duration, 0, 0)
     for before, word, after in zip([None, *words], words, [*words[1:], end], strict=False):
+        if after.start - word.end < GAP_SPEECH / 2 and not replies:  # as after most words
+            continue
         between = slice(*(chunks(at - window.offset) for at in (word.end, after.start)))
         has_jumped = seconds_of(window.speech[between] > SPEECH) >= GAP_SPEECH
         own, following = word.start - window.offset, after.start - window.offset

@@ -50,7 +50,7 @@ static float sum_exp(const float *logits, int n, float best, float inverse_tempe
     vf sum = splat(0);
     int i = 0;
     for (; i + LANES <= n; i += LANES)
-        sum += vec_exp((load(logits + i) - best) * inverse_temperature);
+        sum += vec_exp2((load(logits + i) - best) * (inverse_temperature * LOG2_E), true);
     float total = sum_of(sum);
     for (; i < n; i++) total += expf((logits[i] - best) * inverse_temperature);
     return total;
