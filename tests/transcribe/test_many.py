@@ -29,3 +29,19 @@ def test_an_endless_supply_is_read_only_a_little_ahead(tiny):
     inputs = (THANKS for _ in taken)
     assert len(list(islice(tiny.transcribe_many(inputs, batch_size=2), 5))) == 5
     assert next(taken) <= 5 + 2 * 2
+
+
+def test_an_encoder_that_works_ahead_has_each_file_s_next_window_during_a_batch(tiny, monkeypatch):
+    encoder, run, batches, waits = tiny.engine.encoder, BatchDecoder.run, [], []
+    submit = encoder.submit
+
+    def submit_and_count(*given):
+        pending, submitted = submit(*given), len(batches)
+        return lambda: waits.append(len(batches) - submitted) or pending()
+
+    monkeypatch.setattr(encoder, "works_ahead", True)
+    monkeypatch.setattr(encoder, "submit", submit_and_count)
+    monkeypatch.setattr(BatchDecoder, "run", lambda *given: batches.append(1) or run(*given))
+    audio = join(TRAIN, 6, WEATHER, 6, TRAIN, 6, WEATHER)
+    list(tiny.transcribe_many([audio] * 3, language="en", batch_size=3))
+    assert waits[-12:] == [0] * 3 + [1] * 9

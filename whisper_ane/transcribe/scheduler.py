@@ -1,5 +1,6 @@
 """Takes ready windows from any number of channels, encodes ahead, and decodes them in batches."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -60,14 +61,18 @@ class Scheduler:
         batch = self._gather(first, self.batch_size, Channel.ready)
         if not batch:
             return False
-        ahead = batch
+        _submit(batch)
         if self.pipeline.engine.encoder.works_ahead:
-            ahead = batch + self._gather(first, len(batch) + self.batch_size, Channel.upcoming)
-        for channel, task in ahead:
-            with _confined_to(channel):
-                channel.submit(task)
+            _submit(self._with_next(batch, first))
         self._decode(batch)
         return True
+
+    def _with_next(self, batch: list[_Entry], first: Channel) -> list[_Entry]:
+        """This batch and the likely next one."""
+        count = share = len(batch) + self.batch_size
+        if self.pipeline.prompter.uses_previous_text:  # a batch has one window of each channel
+            share = math.ceil(count / len(batch))
+        return self._gather(first, count, lambda channel, left: channel.upcoming(min(left, share)))
 
     def _gather(
         self, first: Channel, count: int, tasks_of: Callable[[Channel, int], list[WindowTask]]
@@ -113,6 +118,12 @@ class Scheduler:
             with _confined_to(channel):
                 if not channel.error:
                     channel.record(task, result)
+
+
+def _submit(entries: list[_Entry]) -> None:
+    for channel, task in entries:
+        with _confined_to(channel):
+            channel.submit(task)
 
 
 @contextmanager
