@@ -59,7 +59,7 @@ class Decoder:
 
         The decoder seldom finds the end of such a window, and says its last words again.
         """
-        sizes = np.ones(AUDIO_POSITIONS) if window.sizes is None else window.sizes
+        sizes = np.ones(AUDIO_POSITIONS, np.int32) if window.sizes is None else window.sizes
         starts = (np.cumsum(sizes) - sizes) * SECONDS_PER_TIMESTAMP
         is_faded = (second <= starts) & (starts < window.duration)
         factors = np.where(is_faded, _FADED, 1).astype(np.float32)
