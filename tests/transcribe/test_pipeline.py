@@ -240,8 +240,9 @@ def test_a_loop_is_stopped_early_retried_and_kept_out_of_later_prompts(tiny, att
     kernels, steps = tiny.engine.decoder.network.kernels, []
     choose = kernels.choose
 
-    def stuck_until_hot(x, vocabulary, masks, count, temperature, draws):
-        if temperature >= 0.6 or attempts[-1][0].start > 5 * RATE:
+    def stuck_until_hot(x, vocabulary, masks, count=1, temperature=0, draws=()):
+        is_search = bool(masks.suppressed)  # and not the look at the chance of no speech
+        if not is_search or temperature >= 0.6 or attempts[-1][0].start > 5 * RATE:
             return choose(x, vocabulary, masks, count, 0, ())
         steps.append(len(attempts))
         return [[440 + len(steps) % 2]], [[-0.1]]
