@@ -175,8 +175,10 @@ def _sentences(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
 def _change_cost(before: Word, after: Word) -> float:
     if not may_cut(before, after):
         return np.inf
-    if ends_sentence(before.word, after.word):
+    has_pause = after.start - before.end >= _PAUSE
+    # After a pause, a small letter is more often a reply than the rest of an abbreviation's phrase.
+    if ends_sentence(before.word, "" if has_pause else after.word):
         return _AFTER_SENTENCE
-    if not before.word[-1:].isalnum() or after.start - before.end >= _PAUSE:
+    if not before.word[-1:].isalnum() or has_pause:
         return _AFTER_CLAUSE
     return _INSIDE_PHRASE
