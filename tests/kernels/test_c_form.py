@@ -285,7 +285,9 @@ def test_lstm(kernels, random, steps):
     )
     ours, theirs = state.copy(), state.copy()
     assert_allclose(
-        kernels.lstm(gates, weights, ours), NUMPY.lstm(gates, weights, theirs), atol=1e-4
+        kernels.lstm(gates, kernels.recurrent(weights), ours),
+        NUMPY.lstm(gates, weights, theirs),
+        atol=1e-4,
     )
     assert_allclose(ours, theirs, atol=1e-4)
 

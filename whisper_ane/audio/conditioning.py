@@ -28,10 +28,15 @@ def chunk_rows(samples: Floats) -> Floats:
     return (np.pad(samples, (0, missing)) if missing else samples).reshape(-1, CHUNK)
 
 
+def mean_squares(rows: Floats) -> Floats:
+    """On short rows, `einsum` is several times as quick as `mean`."""
+    return np.einsum("rs,rs->r", rows, rows) / rows.shape[1]
+
+
 def rumble_excess(rows: Floats) -> Floats:
     """Each row's low power beyond the share that speech may have. A positive sum is rumble."""
-    low = rows.reshape(len(rows), -1, _RUMBLE_BLOCK).mean(2)
-    return np.square(low).mean(1) - _RUMBLE_SHARE * np.square(rows).mean(1)
+    low = np.einsum("rbs->rb", rows.reshape(len(rows), -1, _RUMBLE_BLOCK)) / _RUMBLE_BLOCK
+    return mean_squares(low) - _RUMBLE_SHARE * mean_squares(rows)
 
 
 def high_pass(samples: Floats) -> Floats:
@@ -64,8 +69,15 @@ def condition(samples: Floats, is_speech: Array) -> Floats:
         gains *= gain_for(peak)
     if (gains == 1).all():
         return samples
-    centres = (np.arange(len(gains)) + 0.5) * CHUNK
-    return samples * np.interp(np.arange(len(samples)), centres, gains).astype(np.float32)
+    return samples * _ramps(gains)[: len(samples)]
+
+
+def _ramps(gains: Array) -> Floats:
+    """A gain for each sample, on straight lines between the middles of the chunks."""
+    ends = np.pad(gains, 1, "edge").astype(np.float32)[:, None]
+    ramps = np.diff(ends, axis=0) * np.linspace(0, 1, CHUNK, endpoint=False, dtype=np.float32)
+    ramps += ends[:-1]
+    return ramps.ravel()[CHUNK // 2 :]
 
 
 def _voice_gains(peaks: Floats, is_speech: Array) -> Array:
@@ -81,5 +93,6 @@ def _voice_gains(peaks: Floats, is_speech: Array) -> Array:
 
 def sound_levels(samples: Floats) -> Floats:
     """Each chunk's level in dB of full scale, weighted against low tones, as hearing is."""
-    power = np.square(chunk_rows(np.diff(samples, prepend=samples[:1]))).mean(1)
-    return 10 * np.log10(power + 1e-12)
+    steps = np.zeros(len(samples) + -len(samples) % CHUNK, np.float32)
+    np.subtract(samples[1:], samples[:-1], out=steps[1 : len(samples)])
+    return 10 * np.log10(mean_squares(chunk_rows(steps)) + 1e-12)

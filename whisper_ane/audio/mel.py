@@ -36,8 +36,11 @@ class Mel:
         starts = np.arange(0, len(audio) + 1, HOP)[:FRAMES]
         power = np.zeros((len(starts), _PADDED_BINS), np.float32)
         self._kernels.power_spectra(np.pad(audio, edge, mode="reflect"), starts, self._hann, power)
-        log_mel = np.log10(np.maximum(self._kernels.project(power, self._filters), 1e-10))
-        log_mel = (np.maximum(log_mel, log_mel.max() - 8) + 4) / 4
+        # In place: fresh memory takes longer than the arithmetic. NumPy's log10 is not vectorized.
+        log_mel = self._kernels.project(power, self._filters)
+        np.log(np.maximum(log_mel, max(1e-10, log_mel.max() * 1e-8), out=log_mel), out=log_mel)
+        log_mel *= math.log10(math.e) / 4
+        log_mel += 1
 
         # Short audio ends in a frame of pure silence, and all of the padding equals that frame.
         mel = np.empty((FRAMES, log_mel.shape[1]), np.float32)

@@ -50,7 +50,7 @@ class Silero:
             frames = len(centres)
         bias = tensors["decoder.rnn.bias_ih"] + tensors["decoder.rnn.bias_hh"]
         self._input_gates = kernels.layer(tensors["decoder.rnn.weight_ih"], bias=bias)
-        self._recurrent_weight = tensors["decoder.rnn.weight_hh"].T.copy()
+        self._recurrent_weight = kernels.recurrent(tensors["decoder.rnn.weight_hh"].T)
         self._output_weight = tensors["decoder.decoder.2.weight"].ravel()
         self._output_bias = tensors["decoder.decoder.2.bias"]
 
@@ -64,7 +64,9 @@ class Silero:
 
     def probabilities(self, gates: Floats, state: Floats) -> Floats:
         hidden = self._kernels.lstm(gates, self._recurrent_weight, state)
-        logits = (np.maximum(hidden, 0) * self._output_weight).sum(axis=1) + self._output_bias
+        logits = (
+            np.einsum("ch,h->c", np.maximum(hidden, 0), self._output_weight) + self._output_bias
+        )
         return 0.5 + 0.5 * np.tanh(0.5 * logits)  # the sigmoid, in a form that cannot overflow
 
     def _magnitudes(self, chunks: Floats) -> Floats:
@@ -88,7 +90,7 @@ def _taps(
 ) -> tuple[slice, Linear]:
     """One frame of a convolution as a product: the columns that it reads, and its layer.
 
-    A third of the taps would fall on padding, so they are left out.
+    A quarter of the taps would fall on padding, so they are left out.
     """
     outputs, channels, _ = weight.shape
     dense = np.zeros((outputs, frames + 2, channels), np.float32)

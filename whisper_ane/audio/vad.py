@@ -19,7 +19,7 @@ _MEMORY_CHUNKS = 48  # Silero's gain and filter follow the last 1.5 s
 # rewound again and again to how it was early in that wait. A blank state would not do: it takes
 # the start of some noises for speech.
 _SAVE_AFTER, _REWIND_AFTER = 48, 96  # chunks without speech: 1.5 s and 3 s
-_RUN_CHUNKS = 512  # at most at once, which bounds memory and the work that is done twice
+_RUN_CHUNKS = 512  # at most at once, which bounds memory
 
 
 def chunks(seconds: float) -> int:
@@ -73,22 +73,16 @@ class SpeechDetector:
         return np.concatenate(found)
 
     def _run(self, gates: Floats) -> Floats:
-        """The probabilities of the first chunks: up to where the state is saved or rewound."""
-        count = len(gates) if self._quiet < _SAVE_AFTER else _REWIND_AFTER - self._quiet
-        before = self._state.copy()
-        speech = self._network.probabilities(gates[:count], self._state)
-        index = np.arange(len(speech))
-        quiet = index - np.maximum.accumulate(np.where(speech > SPEECH, index, -1 - self._quiet))
-        saves, rewinds = (np.flatnonzero(quiet == at) for at in (_SAVE_AFTER, _REWIND_AFTER))
-        # Most pauses end before a rewind, and need no saved state.
-        end = rewinds[0] if len(rewinds) else len(speech)
-        saves = saves[end - saves <= _REWIND_AFTER - _SAVE_AFTER]
-        if len(saves):
-            self._state = before
-            speech = self._network.probabilities(gates[: saves[0] + 1], self._state)
+        """The probabilities of the first chunks: up to where the state may be saved or rewound."""
+        turn = _SAVE_AFTER if self._quiet < _SAVE_AFTER else _REWIND_AFTER
+        speech = self._network.probabilities(gates[: turn - self._quiet], self._state)
+        spoken = np.flatnonzero(speech > SPEECH)
+        self._quiet = (
+            len(speech) - 1 - int(spoken[-1]) if len(spoken) else self._quiet + len(speech)
+        )
+        if self._quiet == _SAVE_AFTER:
             self._saved = self._state.copy()
-        self._quiet = int(quiet[len(speech) - 1])
-        if self._quiet == _REWIND_AFTER:
+        elif self._quiet == _REWIND_AFTER:
             self._state, self._quiet = self._saved.copy(), _SAVE_AFTER
         return speech
 

@@ -26,7 +26,7 @@ from whisper_ane.kernels.operands import (
     storage_of,
 )
 
-_PANEL, _LINE = 32, 64
+_PANEL, _LINE, _GATE_GROUP = 32, 64, 64
 _STAGGERS = 4 * 17 * _LINE  # the bytes that arranging adds to a matrix
 _COLUMN_SAMPLE = 2048  # tokens that the screen's column statistics are taken from
 
@@ -212,6 +212,12 @@ class CKernels(Kernels):
             masks.timestamps.stop, temperature, array("f", draws),
         )  # fmt: skip
         return tokens.tolist(), logprobs.tolist()
+
+    def recurrent(self, weights: Floats) -> Floats:
+        groups = weights.reshape(len(weights), -1, _GATE_GROUP).transpose(1, 0, 2)
+        out = _aligned(weights.nbytes).view(np.float32).reshape(groups.shape)
+        out[:] = groups
+        return out
 
     def lstm(self, gates: Floats, recurrent: Floats, state: Floats) -> Floats:
         out = np.empty((len(gates), state.shape[1]), np.float32)

@@ -314,6 +314,10 @@ class Kernels:
             logprobs.append(scores[best].tolist())
         return tokens, logprobs
 
+    def recurrent(self, weights: Floats) -> Floats:
+        """An LSTM's [hidden, gate] weights, in the form that `lstm` reads."""
+        return weights
+
     def lstm(self, gates: Floats, recurrent: Floats, state: Floats) -> Floats:
         """Hidden states, given the inputs' part of each step's gates. Updates `state`."""
         hidden, cell = state

@@ -9,6 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from whisper_ane.audio import SAMPLE_RATE
+from whisper_ane.audio.conditioning import mean_squares
 from whisper_ane.bundle.languages import WITHOUT_SPACES
 from whisper_ane.common.control import Control
 from whisper_ane.decoder.alignment import token_attention, token_onsets
@@ -97,7 +98,8 @@ def word_spans(
 
 def frame_power(samples: Floats) -> Floats:
     frames = len(samples) // _FRAME_SAMPLES
-    return samples[: frames * _FRAME_SAMPLES].reshape(frames, _FRAME_SAMPLES).var(1)
+    rows = samples[: frames * _FRAME_SAMPLES].reshape(frames, _FRAME_SAMPLES)
+    return mean_squares(rows - np.einsum("rs->r", rows)[:, None] / _FRAME_SAMPLES)
 
 
 def end_of_token(power: Floats, onset: float, next_onset: float) -> float:

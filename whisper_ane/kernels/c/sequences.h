@@ -10,20 +10,21 @@ INLINE vf sigmoid(vf x) {
 
 INLINE vf vec_tanh(vf x) { return sigmoid(x + x) * 2.f - 1.f; }
 
-enum { GATE_VECTORS = 8, GATE_GROUP = GATE_VECTORS * LANES }; /* gates summed in registers */
+enum { GATE_GROUP = 64, GATE_VECTORS = GATE_GROUP / LANES }; /* gates summed in registers */
 
-/* `weights` is [gate / GATE_GROUP][hidden][GATE_GROUP]. */
+/* Steps go through the weights in turn forwards and `backwards`, so each begins with those that the
+   last one left in the cache. */
 INLINE void lstm_step(float *hidden, float *cell, float *gates, const float *from_input,
-                      const float *weights, size_t size) {
-    for (size_t g = 0; g < 4 * size; g += GATE_GROUP) {
+                      const float *weights, size_t size, bool backwards) {
+    for (size_t done = 0; done < 4 * size; done += GATE_GROUP) {
+        const size_t g = backwards ? 4 * size - done - GATE_GROUP : done;
         vf sums[GATE_VECTORS];
         UNROLLED
         for (int v = 0; v < GATE_VECTORS; v++) sums[v] = load(from_input + g + v * LANES);
-        for (size_t h = 0; h < size; h++) {
+        for (size_t h = 0; h < size; h++) UNROLLED
+        for (int v = 0; v < GATE_VECTORS; v++) {
             const float *w = weights + g * size + h * GATE_GROUP;
-            UNROLLED
-            for (int v = 0; v < GATE_VECTORS; v++)
-                sums[v] = vec_fma(splat(hidden[h]), load(w + v * LANES), sums[v]);
+            sums[v] = vec_fma(splat(hidden[h]), load(w + v * LANES), sums[v]);
         }
         UNROLLED
         for (int v = 0; v < GATE_VECTORS; v++) store(gates + g + v * LANES, sums[v]);
@@ -38,23 +39,18 @@ INLINE void lstm_step(float *hidden, float *cell, float *gates, const float *fro
     }
 }
 
-/* `input_gates` is the inputs' part of each step's gates, and `recurrent` is [hidden][gates].
-   `state` holds the hidden state, then the cell state. */
+/* `input_gates` is the inputs' part of each step's gates, and `recurrent` is [gate /
+ * GATE_GROUP][hidden][GATE_GROUP]. `state` holds the hidden state, then the cell state. */
 static const char *lstm(call *c, buffer out, buffer input_gates, buffer recurrent, buffer state) {
     const size_t size = COUNT(state, float) / 2;
     REQUIRE(size > 0 && size % PANEL == 0 && COUNT(recurrent, float) == 4 * size * size);
     REQUIRE(input_gates.bytes == 4 * out.bytes);
-    float *gates = scratch_memory(4 * size * (size + 1) * sizeof(float));
+    float *gates = scratch_memory(4 * size * sizeof(float)), *hidden = state.data;
     if (!gates) return OUT_OF_MEMORY;
-    float *hidden = state.data, *weights = gates + 4 * size;
-    for (size_t g = 0; g < 4 * size; g += GATE_GROUP)
-        for (size_t h = 0; h < size; h++)
-            memcpy(weights + g * size + h * GATE_GROUP, (float *)recurrent.data + h * 4 * size + g,
-                   GATE_GROUP * sizeof(float));
     expect_work(c, 64.0 * size * COUNT(input_gates, float));
     for (size_t t = 0; t < COUNT(out, float) / size; t++) {
-        lstm_step(hidden, hidden + size, gates, (float *)input_gates.data + t * 4 * size, weights,
-                  size);
+        lstm_step(hidden, hidden + size, gates, (float *)input_gates.data + t * 4 * size,
+                  recurrent.data, size, t % 2);
         memcpy((float *)out.data + t * size, hidden, size * sizeof(float));
     }
     return NULL;
