@@ -1,10 +1,14 @@
 """Batches that span files."""
 
+from dataclasses import replace
 from itertools import count, islice
 
-from tests.support import THANKS, TRAIN, WEATHER, join, silence
+import pytest
+
+from tests.support import THANKS, TRAIN, WEATHER, join, silence, words
 from whisper_ane import AudioError
 from whisper_ane.decoder.decoding import BatchDecoder
+from whisper_ane.encoder.base import Underway
 
 
 def test_many_equal_one_after_another_and_a_bad_one_stops_nothing(tiny, tmp_path, monkeypatch):
@@ -45,3 +49,58 @@ def test_an_encoder_that_works_ahead_has_each_file_s_next_window_during_a_batch(
     audio = join(TRAIN, 6, WEATHER, 6, TRAIN, 6, WEATHER)
     list(tiny.transcribe_many([audio] * 3, language="en", batch_size=3))
     assert waits[-12:] == [0] * 3 + [1] * 9
+
+
+@pytest.fixture
+def batches(tiny, monkeypatch):
+    """The size of each, with an encoder that claims to work ahead."""
+    run, sizes = BatchDecoder.run, []
+
+    def run_and_count(self, requests, *settings):
+        sizes.append(len(requests))
+        return run(self, requests, *settings)
+
+    monkeypatch.setattr(tiny.engine.encoder, "works_ahead", True)
+    monkeypatch.setattr(BatchDecoder, "run", run_and_count)
+    return sizes
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({}, 3), ({"initial_prompt": "Trains."}, 3), ({"prefix": "The"}, 1)],
+)
+def test_the_first_window_shares_a_batch_unless_its_text_leads(tiny, batches, options, expected):
+    audio = join(TRAIN, 6, WEATHER, 6, TRAIN)
+    options = {"language": "en", "beam_size": 1, **options}
+    result = tiny.transcribe(audio, **options)
+    assert batches[0] == expected
+    assert result == tiny.transcribe(audio, batch_size=1, **options)
+
+
+def test_no_window_is_retried_for_a_style_that_the_first_text_shows_to_be_beyond_the_model(
+    tiny, batches, monkeypatch
+):
+    run = BatchDecoder.run
+
+    def bare(*given):
+        return [replace(result, text=" ".join(words(result.text))) for result in run(*given)]
+
+    monkeypatch.setattr(BatchDecoder, "run", bare)
+    tiny.transcribe(join(TRAIN, 6, TRAIN, 6, TRAIN), language="en", beam_size=1)
+    assert batches == [3, 1]
+
+
+def test_a_batch_waits_for_the_encoder_only_when_no_window_is_ready(tiny, batches, monkeypatch):
+    submit, submitted = tiny.engine.encoder.submit, count()
+
+    def submit_slowly(*given):
+        done_after = [9, 1, 1, 2][next(submitted)]  # batches
+        return Underway(submit(*given), lambda: len(batches) >= done_after)
+
+    audio = join(TRAIN, 6, WEATHER, 6, TRAIN, 6, WEATHER)
+    options = {"language": "en", "beam_size": 1}
+    expected = tiny.transcribe(audio, **options)
+    batches.clear()
+    monkeypatch.setattr(tiny.engine.encoder, "submit", submit_slowly)
+    assert tiny.transcribe(audio, **options) == expected
+    assert batches == [1, 2, 1]

@@ -2,12 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from whisper_ane.common.control import Control
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.kernels.operands import Floats
 
 Pending = Callable[[], EncodedWindow]
+
+
+@dataclass(frozen=True)
+class Underway:
+    """A pending window that can say whether a call would have to wait."""
+
+    finish: Pending
+    is_done: Callable[[], bool]
+
+    def __call__(self) -> EncodedWindow:
+        return self.finish()
 
 
 class Encoder(ABC):

@@ -7,31 +7,28 @@ text does not depend on how the scheduler forms its batches.
 import copy
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain
+from collections.abc import Callable
+from dataclasses import replace
 
 from whisper_ane.common.control import Control
 from whisper_ane.common.errors import WhisperAneError
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.decoding import Request
 from whisper_ane.decoder.options import DecodingResult
-from whisper_ane.encoder.base import Pending
 from whisper_ane.transcribe import language
 from whisper_ane.transcribe.constrained import DOES_NOT_FIT
 from whisper_ane.transcribe.engine import Pipeline
 from whisper_ane.transcribe.gaps import join_parts, replies_in
 from whisper_ane.transcribe.journal import State, Step
 from whisper_ane.transcribe.planners import Planner
-from whisper_ane.transcribe.policy import PROBE_TOKENS
 from whisper_ane.transcribe.results import Segment, Skipped
 from whisper_ane.transcribe.segments import put_in_order, read_attempt
+from whisper_ane.transcribe.task import WindowTask
 from whisper_ane.transcribe.verdicts import (
     Accept,
     Attempt,
     Decode,
     Evidence,
-    Settings,
     Skip,
     Span,
     Split,
@@ -41,32 +38,6 @@ from whisper_ane.transcribe.window import Window
 from whisper_ane.transcribe.words import drop_hallucinations
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(eq=False)
-class WindowTask:
-    """A window on its way through a channel."""
-
-    window: Window
-    planned: Window  # the window itself, or the one that it was split from
-    around: "WindowTask | None" = None  # of a gap: the window that it lies in
-    verdict: Verdict = field(init=False)
-    attempts: list[Attempt] = field(default_factory=list)
-    pending: Pending | None = None
-    encoded: EncodedWindow | None = None
-    request: Request | None = None  # the latest
-    vote: language.Vote | None = None
-    segments: Sequence[Segment] = ()  # once its text is accepted
-
-    @property
-    def settings(self) -> Settings:
-        """For the next attempt."""
-        assert isinstance(self.verdict, Decode)
-        return self.verdict.settings
-
-    @property
-    def can_vote(self) -> bool:
-        return self.vote is not None or isinstance(self.verdict, Decode)
 
 
 class Channel:
@@ -103,15 +74,20 @@ class Channel:
 
     def ready(self, count: int) -> list[WindowTask]:
         """Up to that many windows whose requests do not depend on each other's text."""
-        state = self.state
-        depends_on_text = self._pipeline.prompter.uses_previous_text or state.history is None
+        state, prompter = self.state, self._pipeline.prompter
+        # An encoder that works only on demand would hold the first text back for a whole batch.
+        leads = prompter.first_text_leads or not self._pipeline.engine.encoder.works_ahead
+        depends_on_text = prompter.uses_previous_text or (state.history is None and leads)
         is_language_open = state.language is None and not self._options["multilingual"]
         if depends_on_text or is_language_open:
             return self.upcoming(1)
         # While decided windows wait for a retry before them, new ones fill its batch.
         while len(self._undecided()) < count and len(self._tasks) < 2 * count and self._plan():
             self._finish_decided()
-        return self._undecided()[:count]
+        tasks = self._undecided()
+        if state.history is None:  # the first text may still change which retries are needed
+            tasks[1:] = [task for task in tasks[1:] if not task.attempts]
+        return tasks[:count]
 
     def submit(self, task: WindowTask) -> None:
         """Hands the window to the encoder, if its next attempt needs that."""
@@ -130,7 +106,7 @@ class Channel:
 
     def request(self, task: WindowTask) -> Request:
         if task.settings.is_probe:
-            return self._probe(task)
+            return task.probe(self._pipeline.engine.decoder)
         spoken = self._language_of(task)
         window, state, pipeline = task.window, self.state, self._pipeline
         prefix = [*pipeline.decoder.prefix] if state.history is None else []
@@ -186,16 +162,6 @@ class Channel:
             assert task.pending
             task.encoded, task.pending = task.pending(), None
         return task.encoded
-
-    def _probe(self, task: WindowTask) -> Request:
-        """The decoder goes on from the text before a gap, and cannot jump over it this time."""
-        assert task.around and task.around.request
-        gap, around, whole = task.window, task.around, task.around.request
-        end = gap.offset + gap.duration - around.window.offset
-        ended = self._pipeline.engine.decoder.ended_at(whole.window, end)
-        before = [s.tokens for s in around.segments if s.start < gap.offset + gap.duration / 2]
-        prefix = [*whole.prefix, *chain(*before)]
-        return Request(ended, whole.language, (), prefix, gap.start, most_tokens=PROBE_TOKENS)
 
     def _evidence(self, window: Window) -> Evidence:
         evidence = Evidence(
@@ -399,8 +365,12 @@ class Channel:
 
     def _remember(self, task: WindowTask, result: DecodingResult, segments: list[Segment]) -> None:
         state, prompter = self.state, self._pipeline.prompter
-        if state.history is None:
+        is_first = state.history is None
+        if is_first:
             prompter.remember_first_text(state, result, task.attempts)
         tokens = [*task.window.earlier.committed, *(t for s in segments for t in s.tokens)]
         prompter.remember(state, tokens, self._policy.is_fit_for_prompt(result))
         state.last_speech = segments[-1].end if segments else state.last_speech
+        if is_first and state.ignores_style:  # the rest of its batch was judged too early
+            for later in self._undecided():
+                self._judge(later)

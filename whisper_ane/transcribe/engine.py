@@ -13,8 +13,9 @@ from whisper_ane.common.control import CancelEvent, Control, OnProgress
 from whisper_ane.common.files import StrPath
 from whisper_ane.decoder.alignment import AlignmentHead
 from whisper_ane.decoder.alignment_heads import calibrate, known_heads
+from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.decoder.decoding import BatchDecoder, Decoder
-from whisper_ane.encoder.base import Encoder, Pending
+from whisper_ane.encoder.base import Encoder, Pending, Underway
 from whisper_ane.kernels.operands import Floats
 from whisper_ane.speakers.diarizer import Diarizer
 from whisper_ane.speakers.models import find_embedding_model
@@ -106,7 +107,11 @@ class Engine:
 
     def _labelled(self, pending: Pending, length: int, control: Control) -> Pending:
         control.timings.windows += 1
-        return lambda: replace(pending(), duration=length / SAMPLE_RATE, model=self.identity)
+
+        def finish() -> EncodedWindow:
+            return replace(pending(), duration=length / SAMPLE_RATE, model=self.identity)
+
+        return Underway(finish, pending.is_done) if isinstance(pending, Underway) else finish
 
     def knows_timestamps(self, control: Control) -> bool:
         """False for a fine-tune that was trained without them: forced on it, they lose text."""

@@ -34,6 +34,9 @@ class Prompter:
         self._is_translating = decoder.task == "translate"
         self._is_multilingual = options["multilingual"]
         initial_text = self._tokenizer.decode(self._initial)
+        may_differ = len(decoder.languages) != 1 or decoder.languages[0] in style.SEVERAL_SYSTEMS
+        # Whether a window's first attempt depends on there having been text before it.
+        self.first_text_leads = bool(may_differ or decoder.prefix or self._surroundings)
         self._wants_bare_text = lacks_style(initial_text) and initial_text.islower()
 
     def holds_style(self, state: State) -> bool:

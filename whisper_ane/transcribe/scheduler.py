@@ -10,9 +10,10 @@ from whisper_ane.common.errors import Cancelled, WhisperAneError
 from whisper_ane.common.sleep import stay_awake
 from whisper_ane.decoder.decoding import Request
 from whisper_ane.decoder.options import DecodingResult
-from whisper_ane.transcribe.channel import Channel, WindowTask
+from whisper_ane.transcribe.channel import Channel
 from whisper_ane.transcribe.engine import Pipeline
 from whisper_ane.transcribe.journal import Step
+from whisper_ane.transcribe.task import WindowTask
 
 _BATCH_BYTES = 512 << 20  # of encoded windows
 _BATCH_ROWS = 20  # of all searches together
@@ -64,7 +65,8 @@ class Scheduler:
         _submit(batch)
         if self.pipeline.engine.encoder.works_ahead:
             _submit(self._with_next(batch, first))
-        self._decode(batch)
+        # Behind a slow encoder, smaller batches cost nothing, and their text comes sooner.
+        self._decode([entry for entry in batch if not entry.task.awaits_encoder] or batch[:1])
         return True
 
     def _with_next(self, batch: list[_Entry], first: Channel) -> list[_Entry]:

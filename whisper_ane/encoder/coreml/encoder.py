@@ -12,7 +12,7 @@ from whisper_ane.common.errors import CoreMLError
 from whisper_ane.common.processes import require_freeze_support
 from whisper_ane.decoder.cache import EncodedWindow
 from whisper_ane.encoder import short
-from whisper_ane.encoder.base import Encoder, Pending
+from whisper_ane.encoder.base import Encoder, Pending, Underway
 from whisper_ane.encoder.coreml.cache import Packages
 from whisper_ane.encoder.coreml.fallback import Backoff
 from whisper_ane.encoder.coreml.limits import time_limit_factor
@@ -84,7 +84,7 @@ class CoreMLEncoder(Encoder):
             return self._cpu.submit(mel, control, frames, merge)()
 
         weakref.finalize(finish, future.cancel)
-        return finish
+        return Underway(finish, future.done)
 
     @cached_property
     def _cpu(self) -> CpuEncoder:
