@@ -20,7 +20,7 @@ typedef struct {
 } attend_job;
 
 INLINE void score_keys(float *scores, packed_head head, window_shape s, const float *query,
-                       size_t stride, int n) {
+                       size_t stride, buffer upcoming, int n) {
     int8_t bytes[TILE][MAX_HEAD];
     input_block queries[TILE];
     for (int t = 0; t < n; t++) {
@@ -32,8 +32,7 @@ INLINE void score_keys(float *scores, packed_head head, window_shape s, const fl
         vi sums[TILE][VECTORS];
         EACH_SUM (t, v, n) sums[t][v] = splat_int(queries[t].correction);
         for (int d = 0; d < s.size; d += 16) {
-            /* The values arrive meanwhile, as a second stream. */
-            prefetch(head.values, p * s.size + d * STRIP, 16 * STRIP);
+            prefetch_part(upcoming, p * s.size + d * STRIP, 16 * STRIP);
             dot_tile(sums, keys + d * PANEL, 4 * PANEL, bytes[0] + d, MAX_HEAD, UNSIGNED_WEIGHTS,
                      n);
         }
@@ -71,10 +70,11 @@ static float quantized_softmax(int8_t *weights, float *block_scales, float *scor
 }
 
 INLINE void sum_values(float attended[TILE][MAX_HEAD], packed_head head, window_shape s,
-                       const int8_t *weights, const float *block_scales, int n) {
+                       const int8_t *weights, const float *block_scales, buffer upcoming, int n) {
     const int blocks = s.padded / BLOCK;
     for (int p = 0; p < s.padded; p += BLOCK)
         for (int d = 0; d < s.size; d += STRIP) {
+            prefetch_part(upcoming, p * s.size + d * BLOCK, BLOCK * STRIP);
             vi sums[TILE][VECTORS];
             EACH_SUM (t, v, n) sums[t][v] = splat_int(0);
             NOT_UNROLLED
@@ -98,19 +98,28 @@ static void attend_run(const void *job, int piece, int thread) {
     float *scores = (float *)(j->scratch + thread * j->scratch_each);
     int8_t *weights = (int8_t *)(scores + TILE * s.padded);
     float *block_scales = (float *)(weights + TILE * s.padded);
+    /* Memory is the limit, so it must never rest: the values arrive while the keys are read, and
+       the next piece's keys while the values are. */
+    buffer values = {head.values, (size_t)s.padded * s.size}, next_keys = {0};
+    if (piece + 1 < j->run_count * s.heads) {
+        const query_run next = j->runs[(piece + 1) % j->run_count];
+        next_keys = (buffer){find_head(next.window, next.shape, (piece + 1) / j->run_count).keys,
+                             (size_t)next.shape.padded * s.size};
+    }
     for (int done = 0; done < run.count; done += TILE) {
         const int n = min_int(TILE, run.count - done);
         const size_t token = run.first + done;
         _Alignas(LINE) float attended[TILE][MAX_HEAD];
         float totals[TILE];
         WITH_TILE(n, score_keys, scores, head, s, j->queries + token * j->query_stride + h * s.size,
-                  j->query_stride);
+                  j->query_stride, values);
         for (int t = 0; t < n; t++) {
             totals[t] = quantized_softmax(weights + t * s.padded, block_scales + t * blocks,
                                           scores + t * s.padded, head, s);
             memset(attended[t], 0, 4 * s.size);
         }
-        WITH_TILE(n, sum_values, attended, head, s, weights, block_scales);
+        WITH_TILE(n, sum_values, attended, head, s, weights, block_scales, next_keys);
+        values = next_keys = (buffer){0};
         for (int t = 0; t < n; t++) {
             float *out = j->out + ((token + t) * s.heads + h) * s.size;
             for (int d = 0; d < s.size; d += LANES)
@@ -191,7 +200,7 @@ static const char *add_attention(call *c, buffer out, buffer queries, buffer win
     for (size_t token = 0; token < tokens; token += TILE) {
         const int n = min_int(TILE, (int)(tokens - token));
         const float *query = (float *)queries.data + token * width + h * size;
-        WITH_TILE(n, score_keys, scores, head, s, query, width);
+        WITH_TILE(n, score_keys, scores, head, s, query, width, (buffer){0});
         for (int t = 0; t < n; t++) {
             for (int f = 0; f < frames; f++)
                 weights[f] = scores[t * s.padded + positions[f]] - biases[f];

@@ -66,7 +66,7 @@ static float exact_logit(const vocabulary *v, int token, const float *x) {
             UNROLLED
             for (int i = 0; i < BLOCK; i += LANES)
                 sum = vec_fma(to_float(load_bytes(w + 2 + i)), load(x + block + i), sum);
-            total = vec_fma(sum, gather_halves(w, 0), total);
+            total = vec_fma(sum, splat_half(w), total);
         } else {
             for (int i = block; i < block + BLOCK; i += LANES)
                 sum = vec_fma(load_floats(row, v->kind, i), load(x + i), sum);

@@ -75,7 +75,7 @@ static const char *linear(call *c, buffer out, buffer x, buffer_list weights, st
                     .is_arranged = is_arranged,
                     .accumulate = accumulate};
     j.tokens = (int)(inputs / width);
-    j.has_narrow_sums = HAS_NARROW_SUMS && may_be_rough && j.tokens > TILE;
+    j.has_narrow_sums = HAS_NARROW_SUMS && may_be_rough;
     j.part_rows = (int)((weights.items[0].bytes - spare) / stride);
     j.part_panels = pieces_of(j.part_rows, PANEL);
     j.outputs = j.part_rows * weights.count;

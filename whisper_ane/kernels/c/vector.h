@@ -84,21 +84,24 @@ INLINE void prefetch(const void *p, size_t ahead, size_t bytes) {
         __builtin_prefetch((const void *)((uintptr_t)p + ahead + i), 0, 2);
 }
 
+/* Calls with `at` rising by `bytes` fetch all of `whole`, in several streams. */
+INLINE void prefetch_part(buffer whole, size_t at, size_t bytes) {
+    if (at >= whole.bytes) return;
+    UNROLLED
+    for (size_t s = 0; s < STREAMS; s++)
+        prefetch(whole.data, at / STREAMS + s * (whole.bytes / STREAMS), bytes / STREAMS);
+}
+
 /* Into the first-level cache, for what a stream comes to next. */
 INLINE void prefetch_soon(const void *p, size_t bytes) {
     for (size_t i = 0; i < bytes; i += LINE)
         __builtin_prefetch((const void *)((uintptr_t)p + 512 + i));
 }
 
-/* The half-precision values at p, p + stride ... */
-INLINE vf gather_halves(const uint8_t *p, size_t stride) {
-    uint16_t __attribute__((vector_size(2 * LANES))) halves = {0};
-    UNROLLED
-    for (int i = 0; i < LANES; i++) {
-        uint16_t half;
-        memcpy(&half, p + i * stride, 2);
-        halves[i] = half;
-    }
+INLINE vf splat_half(const uint8_t *p) {
+    uint16_t half;
+    memcpy(&half, p, 2);
+    const uint16_t __attribute__((vector_size(2 * LANES))) zeros = {0}, halves = zeros + half;
     return load_halves(&halves);
 }
 
@@ -243,7 +246,7 @@ INLINE void widen_row(float *out, const uint8_t *row, storage kind, int width) {
         return;
     }
     for (int i = 0; i < width; i += BLOCK, row += Q8_BYTES) {
-        vf scale = gather_halves(row, 0);
+        vf scale = splat_half(row);
         UNROLLED
         for (int j = 0; j < BLOCK; j += LANES)
             store(out + i + j, to_float(load_bytes(row + 2 + j)) * scale);
