@@ -164,6 +164,13 @@ def test_a_short_answer_that_the_segmentation_missed_goes_by_its_own_sound(tiny)
     ]
 
 
+def test_a_reply_after_a_full_stop_and_a_pause_needs_no_capital(tiny):
+    words = [Word(text, at, at + 1, 1) for at, text in enumerate([" It", " is", " ten."])]
+    whole = segment(" It is ten. yes", 0, 4.3, [*words, Word(" yes", 4, 4.3, 1)])
+    parts, _ = labelled([whole], tiny.tokenizer, [(0, 3, 0), (4, 4.3, 1)])
+    assert [(part.speaker, part.text) for part in parts] == [("A", " It is ten."), ("B", " yes")]
+
+
 def test_a_first_word_that_a_pause_parts_from_its_sentence_stays_with_it(tiny):
     segments = [segment(" What", 1, 1.4, [Word(" What", 1, 1.4, 1)])]
     words = [Word(text, 3 + at, 4 + at, 1) for at, text in enumerate([" time", " suits?"])]
