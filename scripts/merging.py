@@ -16,6 +16,7 @@ from whisper_ane.text.words import spelling
 
 LANGUAGES = ("de", "fr", "es", "ru", "ja", "zh")
 WAYS = {"Every frame": False, "Merged": True}
+SHIFT = 617  # samples: no whole number of the mel's hops or of speech detection's chunks
 
 
 def joined(items: list[Recording], folder: Path) -> list[Recording]:
@@ -56,6 +57,23 @@ def lost_sentences(item: Recording, result: whisper_ane.Result) -> int:
     return lost
 
 
+def score(
+    model: whisper_ane.Model, items: list[Recording], merge: bool, shift: int
+) -> tuple[float, int]:
+    """The error rate and the sentences lost, with the audio's first samples cut off."""
+    results = [
+        model.transcribe(
+            whisper_ane.load_audio(item.path)[shift * SHIFT :],
+            language=item.language,
+            word_timestamps=True,
+            merge_frames=merge,
+        )
+        for item in items
+    ]
+    rate = error_rate(items, [result.text for result in results])
+    return rate, sum(map(lost_sentences, items, results))
+
+
 def errors(model: whisper_ane.Model, given: argparse.Namespace, folder: Path) -> None:
     other, languages = joined(recordings("other"), folder), recordings("languages")
     talk = real_talk(given.share, folder)
@@ -70,14 +88,10 @@ def errors(model: whisper_ane.Model, given: argparse.Namespace, folder: Path) ->
     for label in given.sets or sets:
         items, cells = sets[label], []
         for merge in WAYS.values():
-            results = [
-                model.transcribe(
-                    item.path, language=item.language, word_timestamps=True, merge_frames=merge
-                )
-                for item in items
-            ]
-            rate = error_rate(items, [result.text for result in results])
-            cells.append(f"{rate:.2f}; {sum(map(lost_sentences, items, results))}")
+            runs = [score(model, items, merge, shift) for shift in range(given.shifts)]
+            rates, lost = zip(*runs, strict=True)
+            spread = f" ({min(rates):.2f} to {max(rates):.2f})" if given.shifts > 1 else ""
+            cells.append(f"{statistics.fmean(rates):.2f}{spread}; {sum(lost)}")
         rows.append([label, f"{sum(item.seconds for item in items) / 60:.1f}", *cells])
     print_table([f"{given.model}: errors; sentences lost", "Minutes", *WAYS], rows)
 
@@ -102,6 +116,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--model", default="base")
     parser.add_argument("--share", type=float, default=1.0, help="of each set")
+    parser.add_argument("--shifts", type=int, default=1, help="runs, each begun 39 ms later")
     parser.add_argument("--sets", nargs="+", choices=["real talk", "other", *LANGUAGES])
     arguments = parser.parse_args()
     loaded = whisper_ane.load_model(arguments.model, "cpu", peers.THREADS)
