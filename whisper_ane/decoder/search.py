@@ -9,7 +9,7 @@ from typing import NamedTuple
 from whisper_ane.decoder.options import AUTO, SearchOptions
 
 MOST_ROWS = 3
-CLOSE_CALL = 2.0  # nats. A row that falls further behind the best one hardly ever catches up.
+CLOSE_CALL = 1.5  # nats. A row that falls further behind the best one hardly ever catches up.
 MOST_LAG = 3  # tokens by which a row may be ahead of one that it rejoins
 # In nats a token: without them the shorter row nearly always wins, and words are dropped.
 TOKEN_BONUS, FINAL_BONUS = 0.4, 0.25

@@ -13,7 +13,7 @@ from whisper_ane.transcribe.verdicts import Attempt, Settings
 from whisper_ane.transcribe.window import Window
 
 _FIRST_TOKENS = 40  # of a recording's first text, which shows its style to later windows
-_LAST_TOKENS = 100  # of the text before a window. More of it costs time, and mends no more.
+_LAST_TOKENS = 64  # of the text before a window. More of it costs time, and mends no more.
 _GROWING_TOKENS = 32  # of earlier text in a live window's prompt, which is read every 0.5 s
 
 
