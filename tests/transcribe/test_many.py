@@ -90,7 +90,7 @@ def test_no_window_is_retried_for_a_style_that_the_first_text_shows_to_be_beyond
     assert batches == [3, 1]
 
 
-def test_a_batch_waits_for_the_encoder_only_when_no_window_is_ready(tiny, batches, monkeypatch):
+def test_the_first_and_the_last_batches_do_not_wait_for_a_slow_encoder(tiny, batches, monkeypatch):
     submit, submitted = tiny.engine.encoder.submit, count()
 
     def submit_slowly(*given):
@@ -104,3 +104,15 @@ def test_a_batch_waits_for_the_encoder_only_when_no_window_is_ready(tiny, batche
     monkeypatch.setattr(tiny.engine.encoder, "submit", submit_slowly)
     assert tiny.transcribe(audio, **options) == expected
     assert batches == [1, 2, 1]
+
+
+def test_a_batch_waits_until_it_is_full_while_the_encoder_has_more_to_do(
+    tiny, batches, monkeypatch
+):
+    submit = tiny.engine.encoder.submit
+    monkeypatch.setattr(
+        tiny.engine.encoder, "submit", lambda *given: Underway(submit(*given), lambda: False)
+    )
+    audio = join(*[TRAIN, 6] * 5)
+    tiny.transcribe(audio, language="en", beam_size=1, batch_size=2)
+    assert batches == [1, 2, 1, 1]

@@ -64,9 +64,12 @@ class Scheduler:
             return False
         _submit(batch)
         if self.pipeline.engine.encoder.works_ahead:
-            _submit(self._with_next(batch, first))
-        # Behind a slow encoder, smaller batches cost nothing, and their text comes sooner.
-        self._decode([entry for entry in batch if not entry.task.awaits_encoder] or batch[:1])
+            ahead = self._with_next(batch, first)
+            _submit(ahead)
+            # A full batch costs least, and waiting for it is free while the encoder has more to do.
+            if len(ahead) <= len(batch) or first.state.history is None:
+                batch = [entry for entry in batch if not entry.task.awaits_encoder] or batch[:1]
+        self._decode(batch)
         return True
 
     def _with_next(self, batch: list[_Entry], first: Channel) -> list[_Entry]:
