@@ -2,15 +2,17 @@
 
 from math import log
 
+import pytest
+
 from whisper_ane.decoder.options import SearchOptions
 from whisper_ane.decoder.search import CloseCallSearch
 
-END = 0
+END, STOP = 0, 13
 
 
 def search(table):
     """`table` gives the chances of the tokens that can follow a token. Also counts the rows."""
-    found, rows = CloseCallSearch(SearchOptions(length_penalty=None), END), []
+    found, rows = CloseCallSearch(SearchOptions(length_penalty=None), END, {STOP}), []
     while found.live:
         rows.append(len(found.live))
         chances = [table[(None, *row.tokens)[-1]] for row in found.live]
@@ -36,3 +38,10 @@ def test_rows_that_rejoin_become_one_even_if_one_lags():
     table = {None: {1: 0.6, 9: 0.4}, 9: {1: 0.5}, 6: {END: 1}}
     tokens, rows = search(table | {token: {token + 1: 1} for token in range(1, 6)})
     assert tokens == [1, 2, 3, 4, 5, 6] and rows == [1, 2, 2, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(("extra", "is_kept"), [(9, True), (STOP, False)])
+def test_a_close_call_keeps_a_word_but_adds_no_full_stop(extra, is_kept):
+    table = {None: {1: 0.55, extra: 0.45}, extra: {1: 1}, 6: {END: 1}}
+    tokens, _ = search(table | {token: {token + 1: 1} for token in range(1, 6)})
+    assert tokens == [extra] * is_kept + [1, 2, 3, 4, 5, 6]

@@ -197,7 +197,7 @@ class BatchDecoder:
 
     def _new_task(self, request: Request, temperature: float, stop_loops: bool) -> DecodingTask:
         special = self.tokenizer.special
-        search = new_search(self.options, special.end, temperature, request.start, self._widens)
+        search = new_search(self.options, self.tokenizer, temperature, request.start, self._widens)
         initial = self.initial_tokens(request)
         # The last token needs no place in the context, unless it is to be timed.
         room = self._context - len(initial) + (not self._traced_layers)

@@ -3,10 +3,11 @@
 import math
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 from whisper_ane.decoder.options import AUTO, SearchOptions
+from whisper_ane.decoder.tokenizer import Tokenizer
 
 MOST_ROWS = 3
 CLOSE_CALL = 1.5  # nats. A row that falls further behind the best one hardly ever catches up.
@@ -112,9 +113,10 @@ class BeamSearch(Search):
 class CloseCallSearch(Search):
     """A beam that widens only at close calls, and so costs little more than a greedy search."""
 
-    def __init__(self, options: SearchOptions, end: int) -> None:
+    def __init__(self, options: SearchOptions, end: int, stops: Set[int]) -> None:
         super().__init__(options, end)
         self.width = self.choices = MOST_ROWS
+        self._stops = stops
 
     def advance(self, tokens: Sequence[list[int]], logprobs: Sequence[list[float]]) -> list[int]:
         rows, self.live = self.live, []
@@ -127,7 +129,7 @@ class CloseCallSearch(Search):
                 self.finished.append(rows[source].ended(logprob))
                 continue
             row = rows[source].extended(token, logprob)
-            leads = [_lead(row, other) for other in self.live]
+            leads = [_lead(row, other, self._stops) for other in self.live]
             if all(lead is None or lead > 0 for lead in leads):
                 kept = [index for index, lead in enumerate(leads) if lead is None]
                 self.live = [*(self.live[index] for index in kept), row]
@@ -147,7 +149,7 @@ class CloseCallSearch(Search):
         )
 
 
-def _lead(row: Hypothesis, other: Hypothesis) -> float | None:
+def _lead(row: Hypothesis, other: Hypothesis, stops: Set[int]) -> float | None:
     """How much better the first row is where the two rejoin. None while they are apart."""
     for lag in range(MOST_LAG + 1):
         for sign, behind, ahead in ((1, row, other), (-1, other, row)):
@@ -157,8 +159,14 @@ def _lead(row: Hypothesis, other: Hypothesis) -> float | None:
             # Tokens from before the rows parted show only that one of them repeats itself.
             if is_same and ahead.tokens[: start + 1] != behind.tokens[: start + 1]:
                 there = ahead.logprob - sum(ahead.token_logprobs[end:])
-                return sign * (behind.logprob + lag * TOKEN_BONUS - there)
+                bonus = _bonus(behind.tokens, stops) - _bonus(ahead.tokens[:end], stops)
+                return sign * (behind.logprob + bonus - there)
     return None
+
+
+def _bonus(tokens: Sequence[int], stops: Set[int]) -> float:
+    """A sentence's end earns none, or it would win where the model prefers to go on."""
+    return TOKEN_BONUS * sum(token not in stops for token in tokens)
 
 
 def _ranked(
@@ -174,13 +182,18 @@ def _ranked(
 
 
 def new_search(
-    options: SearchOptions, end: int, temperature: float, window_start: int, widens: bool
+    options: SearchOptions,
+    tokenizer: Tokenizer,
+    temperature: float,
+    window_start: int,
+    widens: bool,
 ) -> Search:
+    end = tokenizer.special.end
     if temperature > 0:
         return Sampling(options, end, f"{options['seed']} {window_start} {temperature}")
     beams = options["beam_size"]
     if beams == AUTO and widens:
-        return CloseCallSearch(options, end)
+        return CloseCallSearch(options, end, tokenizer.stops)
     if isinstance(beams, int) and beams > 1:
         return BeamSearch(options, end, beams)
     return Sampling(options, end, None)

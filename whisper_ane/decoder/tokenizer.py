@@ -19,6 +19,7 @@ _CAPTION_MARKS = (
     *(mark * count for mark in "<>-()♪" for count in (2, 3)),
     *("-(", "-[", "('", '("', "[[", "]]", "{{", "}}"),
 )
+_STOPS = ".?!。？！"
 _MUSIC_MARKS = "♩♪♫♬♭♮♯"
 
 
@@ -86,6 +87,12 @@ class Tokenizer:
     @cached_property
     def blank(self) -> int:
         return self._ranks.get(b" ", self.special.end)
+
+    @cached_property
+    def stops(self) -> set[int]:
+        """The tokens that end a sentence."""
+        spellings = (mark.encode() for mark in _STOPS)
+        return {self._ranks[spelling] for spelling in spellings if spelling in self._ranks}
 
     @cached_property
     def caption_tokens(self) -> set[int]:
