@@ -13,7 +13,7 @@ MOST_ROWS = 3
 CLOSE_CALL = 1.5  # nats. A row that falls further behind the best one hardly ever catches up.
 MOST_LAG = 3  # tokens by which a row may be ahead of one that it rejoins
 # In nats a token: without them the shorter row nearly always wins, and words are dropped.
-TOKEN_BONUS, FINAL_BONUS = 0.4, 0.25
+TOKEN_BONUS, FINAL_BONUS = 0.5, 0.25
 SHORT_TEXT = 20  # tokens that earn no final bonus. Short texts differ in spelling, not in words.
 REJOINED_TOKENS = 2  # rows that end in the same tokens go on alike, so only the better one is kept
 
