@@ -132,7 +132,7 @@ def test_sentences_that_the_decoder_jumps_over_are_heard(base):
 def test_gaps_that_hold_only_um_cost_no_window(base, caplog):
     audio = load_audio(recording_named("GAS0001", "consultations").path)[: 260 * RATE]
     with caplog.at_level(logging.DEBUG, "whisper_ane.transcribe"):
-        result = base.transcribe(audio, language="en")
+        result = base.transcribe(audio, language="en", beam_size=1)  # which leaves most ums out
     assert caplog.text.count("the probe hears only") >= 3
     assert result.timings.windows == caplog.text.count("first attempt") + caplog.text.count(
         "the probe hears words"
