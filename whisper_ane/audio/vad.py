@@ -74,12 +74,10 @@ class SpeechDetector:
 
     def _run(self, gates: Floats) -> Floats:
         """The probabilities of the first chunks: up to where the state may be saved or rewound."""
-        turn = _SAVE_AFTER if self._quiet < _SAVE_AFTER else _REWIND_AFTER
-        speech = self._network.probabilities(gates[: turn - self._quiet], self._state)
-        spoken = np.flatnonzero(speech > SPEECH)
-        self._quiet = (
-            len(speech) - 1 - int(spoken[-1]) if len(spoken) else self._quiet + len(speech)
-        )
+        stop = _SAVE_AFTER if self._quiet < _SAVE_AFTER else _REWIND_AFTER
+        speech = self._network.probabilities(gates[: stop - self._quiet], self._state)
+        since_speech = np.flatnonzero(speech[::-1] > SPEECH)
+        self._quiet = int(since_speech[0]) if len(since_speech) else self._quiet + len(speech)
         if self._quiet == _SAVE_AFTER:
             self._saved = self._state.copy()
         elif self._quiet == _REWIND_AFTER:

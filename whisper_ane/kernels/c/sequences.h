@@ -21,10 +21,11 @@ INLINE void lstm_step(float *hidden, float *cell, float *gates, const float *fro
         vf sums[GATE_VECTORS];
         UNROLLED
         for (int v = 0; v < GATE_VECTORS; v++) sums[v] = load(from_input + g + v * LANES);
-        for (size_t h = 0; h < size; h++) UNROLLED
-        for (int v = 0; v < GATE_VECTORS; v++) {
+        for (size_t h = 0; h < size; h++) {
             const float *w = weights + g * size + h * GATE_GROUP;
-            sums[v] = vec_fma(splat(hidden[h]), load(w + v * LANES), sums[v]);
+            UNROLLED
+            for (int v = 0; v < GATE_VECTORS; v++)
+                sums[v] = vec_fma(splat(hidden[h]), load(w + v * LANES), sums[v]);
         }
         UNROLLED
         for (int v = 0; v < GATE_VECTORS; v++) store(gates + g + v * LANES, sums[v]);
@@ -39,8 +40,8 @@ INLINE void lstm_step(float *hidden, float *cell, float *gates, const float *fro
     }
 }
 
-/* `input_gates` is the inputs' part of each step's gates, and `recurrent` is [gate /
- * GATE_GROUP][hidden][GATE_GROUP]. `state` holds the hidden state, then the cell state. */
+/* `input_gates` is the inputs' part of each step's gates. `recurrent` holds the weights, as
+   [gate / GATE_GROUP][hidden][GATE_GROUP], and `state` the hidden state, then the cell state. */
 static const char *lstm(call *c, buffer out, buffer input_gates, buffer recurrent, buffer state) {
     const size_t size = COUNT(state, float) / 2;
     REQUIRE(size > 0 && size % PANEL == 0 && COUNT(recurrent, float) == 4 * size * size);
