@@ -9,6 +9,7 @@ from tests.support import THANKS, TRAIN, WEATHER, join, silence, words
 from whisper_ane import AudioError
 from whisper_ane.decoder.decoding import BatchDecoder
 from whisper_ane.encoder.base import Underway
+from whisper_ane.transcribe.planners import PausePlanner
 
 
 def test_many_equal_one_after_another_and_a_bad_one_stops_nothing(tiny, tmp_path, monkeypatch):
@@ -116,3 +117,13 @@ def test_a_batch_waits_until_it_is_full_while_the_encoder_has_more_to_do(
     audio = join(*[TRAIN, 6] * 5)
     tiny.transcribe(audio, language="en", beam_size=1, batch_size=2)
     assert batches == [1, 2, 1, 1]
+
+
+def test_an_encoder_that_works_ahead_has_a_window_before_the_next_is_planned(tiny, monkeypatch):
+    encoder, plan, events = tiny.engine.encoder, PausePlanner.next_window, []
+    submit = encoder.submit
+    monkeypatch.setattr(encoder, "works_ahead", True)
+    monkeypatch.setattr(encoder, "submit", lambda *given: events.append("submit") or submit(*given))
+    monkeypatch.setattr(PausePlanner, "next_window", lambda it: events.append("plan") or plan(it))
+    tiny.transcribe(join(TRAIN, 6, WEATHER, 6, TRAIN), language="en", beam_size=1)
+    assert events[:6] == ["plan", "submit"] * 3

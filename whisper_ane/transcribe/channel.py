@@ -146,7 +146,9 @@ class Channel:
             return False
         if (window := self._planner.next_window()) is None:
             return False
-        self._tasks.append(self._new_task(window, window))
+        self._tasks.append(task := self._new_task(window, window))
+        if isinstance(task.verdict, Decode) and self._pipeline.engine.encoder.works_ahead:
+            self._submit(task)  # it would be idle while the rest of a batch is planned
         return True
 
     def _new_task(
