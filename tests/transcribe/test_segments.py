@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests.support import silence
 from whisper_ane import DecodingResult, Segment, Word
+from whisper_ane.audio.vad import CHUNK_SECONDS
 from whisper_ane.bundle.description import SpecialTokens
 from whisper_ane.decoder.alignment import token_onsets
 from whisper_ane.decoder.tokenizer import Tokenizer
@@ -110,6 +111,14 @@ def test_a_first_word_follows_its_sentence_over_speech_that_was_jumped():
     words = [Word(" Done.", 0, 0.5, 1), Word(" Thank", 0.6, 2.1, 1), Word(" you", 6, 7.5, 1)]
     mend_jumps(words, Window(0, silence(12), np.ones(375, np.float32)))
     assert words[0].end == 0.5 and 5.5 < words[1].start < words[1].end == 6 and words[2].end < 6.6
+
+
+def test_a_first_word_that_seems_to_last_through_a_jumped_sentence_does_not_hide_it():
+    words = [Word(" Die", 0.7, 2.2, 1), Word(" Dosierung", 3.7, 4.2, 1)]
+    seconds = np.arange(140) * CHUNK_SECONDS
+    speech = ((seconds > 0.7) & (seconds < 2.6)) | (seconds > 3.7)
+    mend_jumps(words, Window(0, silence(4.48), speech.astype(np.float32)))
+    assert 3.4 < words[0].start < words[0].end == 3.7
 
 
 @pytest.mark.parametrize(

@@ -44,9 +44,10 @@ def mend_jumps(words: Sequence[Word], window: Window, replies: Sequence[Span] = 
     """
     end = Word("", window.offset + window.duration, 0, 0)
     for before, word, after in zip([None, *words], words, [*words[1:], end], strict=False):
-        if after.start - word.end < GAP_SPEECH / 2 and not replies:  # as after most words
+        if after.start - word.start < GAP_SPEECH and not replies:  # as with most words
             continue
-        between = slice(*(chunks(at - window.offset) for at in (word.end, after.start)))
+        usual_end = min(word.end, word.start + _usual_length(word))
+        between = slice(*(chunks(at - window.offset) for at in (usual_end, after.start)))
         has_jumped = seconds_of(window.speech[between] > SPEECH) >= GAP_SPEECH
         own, following = word.start - window.offset, after.start - window.offset
         is_on_reply = any(first - _EDGE < own < last < following - _EDGE for first, last in replies)
@@ -54,7 +55,7 @@ def mend_jumps(words: Sequence[Word], window: Window, replies: Sequence[Span] = 
         if (has_jumped or is_on_reply) and opens and after is not end and word.word[-1].isalnum():
             word.start, word.end = after.start - _usual_length(word) / 2, after.start
         elif has_jumped:
-            word.end = min(word.end, word.start + _usual_length(word))
+            word.end = usual_end
 
 
 def _usual_length(word: Word) -> float:
