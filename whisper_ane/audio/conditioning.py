@@ -93,6 +93,5 @@ def _voice_gains(peaks: Floats, is_speech: Array) -> Array:
 
 def sound_levels(samples: Floats) -> Floats:
     """Each chunk's level in dB of full scale, weighted against low tones, as hearing is."""
-    steps = np.zeros(len(samples) + -len(samples) % CHUNK, np.float32)
-    np.subtract(samples[1:], samples[:-1], out=steps[1 : len(samples)])
-    return 10 * np.log10(mean_squares(chunk_rows(steps)) + 1e-12)
+    power = mean_squares(chunk_rows(np.diff(samples, prepend=samples[:1])))
+    return 10 * np.log10(power + 1e-12)

@@ -64,9 +64,8 @@ class Silero:
 
     def probabilities(self, gates: Floats, state: Floats) -> Floats:
         hidden = self._kernels.lstm(gates, self._recurrent_weight, state)
-        logits = (
-            np.einsum("ch,h->c", np.maximum(hidden, 0), self._output_weight) + self._output_bias
-        )
+        logits = np.einsum("ch,h->c", np.maximum(hidden, 0), self._output_weight)
+        logits += self._output_bias
         return 0.5 + 0.5 * np.tanh(0.5 * logits)  # the sigmoid, in a form that cannot overflow
 
     def _magnitudes(self, chunks: Floats) -> Floats:
